@@ -1,0 +1,1 @@
+"""Export of networks to other simulators and to neuromorphic hardware."""

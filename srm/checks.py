@@ -1,0 +1,115 @@
+"""Turning what callers pass into checked numbers and arrays."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srm.errors import InputError
+
+Array = NDArray[Any]
+Values = float | Array  # one number for all, or one each
+
+RULES: dict[str, Callable[[Any], Any]] = {
+    "finite": np.isfinite,
+    "finite and > 0": lambda x: np.isfinite(x) & (x > 0),
+    "finite and ≥ 0": lambda x: np.isfinite(x) & (x >= 0),
+    "> 0": lambda x: x > 0,
+    "≥ 0": lambda x: x >= 0,
+    "finite or inf": lambda x: x > -np.inf,
+    "a number": lambda x: ~np.isnan(x),
+}
+
+
+def real_array(values: Any, name: str) -> Array:
+    """Return an array, list or tensor of real numbers as an array, without copying it."""
+    if hasattr(values, "detach"):  # a torch tensor
+        values = values.detach().cpu()
+        values = values.float() if values.element_size() < 4 else values
+    try:
+        array = np.asarray(values)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def check(array: Array, name: str, rule: str) -> None:
+    """Refuse an array with a value that breaks one of the `RULES`."""
+    allowed = RULES[rule](array)
+    if not allowed.all():
+        index = np.unravel_index(np.argmin(allowed), array.shape)
+        place = f" at index {', '.join(map(str, index))}" if index else ""
+        raise InputError(f"{name} must be {rule}; found {array[index]}{place}")
+
+
+def freeze(array: Array) -> Array:
+    """Make an array that nothing else refers to read-only."""
+    array.flags.writeable = False
+    return array
+
+
+def constant(values: Any, name: str, rule: str = "finite") -> Array:
+    """Return a checked, read-only float64 copy."""
+    array = np.array(real_array(values, name), np.float64, order="C")
+    check(array, name, rule)
+    return freeze(array)
+
+
+def number(value: Any, name: str, rule: str = "finite") -> float:
+    """Return one checked number."""
+    array = constant(value, name, rule)
+    if array.ndim:
+        raise InputError(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def one_or_each(values: Any, count: int, name: str, rule: str = "finite") -> Values:
+    """Return one checked number, or `count` of them."""
+    array = constant(values, name, rule)
+    if array.shape not in ((), (count,)):
+        raise InputError(f"{name} must be one number or {count} of them, not shape {array.shape}")
+    return array if array.ndim else float(array)
+
+
+def integer(value: Any, name: str, least: int = 1) -> int:
+    """Return a whole number that is at least `least`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise InputError(f"{name} must be a whole number ≥ {least}, not {value!r}")
+    return operator.index(value)
+
+
+def indices(values: Any, name: str, least: int, stop: int) -> Array:
+    """Return a flat, read-only copy of whole numbers from `least` up to but not `stop`."""
+    array = real_array(values, name).ravel()
+    allowed = (array >= least) & (array < stop) & (array == np.floor(array))
+    if not allowed.all():
+        raise InputError(
+            f"{name} must be whole numbers from {least} to {stop - 1}; "
+            f"found {array[np.argmin(allowed)]}"
+        )
+    return freeze(array.astype(np.int64))
+
+
+def set_fields(instance: Any, **fields: Any) -> None:
+    """Store checked values in a frozen dataclass."""
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+
+
+def summary(value: Any) -> str:
+    """Describe a value in a few characters, for a repr."""
+    if isinstance(value, np.ndarray):
+        if value.size <= 4:
+            return str(value.tolist())
+        return f"<{value.size} values, {value.min():g} to {value.max():g}>"
+    return repr(value)
+
+
+def names(given: Iterable[str]) -> list[str]:
+    """Return one name, or several, as a list."""
+    return [given] if isinstance(given, str) else list(given)

@@ -1,0 +1,133 @@
+"""First spike times of feed-forward networks, for whole batches."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from srm import checks
+from srm._layer import Layer
+from srm.checks import Array
+from srm.errors import InputError
+from srm.network import Network
+from srm.parallel import Progress, run_in_chunks
+from srm.populations import Clock, Input, Neurons
+
+_CHUNK_NEURONS = 1 << 18  # spike times per chunk, so that a chunk stays in the cache
+_CHUNK_SAMPLES = 1024
+
+
+class Plan:
+    """A network prepared to fire one chunk of samples after another."""
+
+    def __init__(self, network: Network) -> None:
+        populations, incoming = network.populations, network.incoming()
+        senders = {projection.source for projection in network.projections}
+        self.inputs = {name: populations[name].n for name in network.names(Input)}
+        self.clocks: dict[str, Array] = {}
+        self.layers: dict[str, Layer] = {}
+        for name in network.order():
+            population = populations[name]
+            if isinstance(population, Clock):
+                self.clocks[name] = population.times[None]
+            elif isinstance(population, Neurons):
+                if name in senders and np.isfinite(population.refractory).any():
+                    raise InputError(
+                        f"population {name!r} can fire more than once, which first_spikes would "
+                        "ignore; use srm.simulate, or refractory=inf"
+                    )
+                self.layers[name] = Layer(population, incoming[name], populations)
+        self.chunk = min(max(_CHUNK_NEURONS // network.neuron_count, 1), _CHUNK_SAMPLES)
+
+    def fire(self, inputs: Mapping[str, Array], count: int, out: Mapping[str, Array]) -> dict:
+        """Return every population's spike times. Those named in `out` are written there."""
+        times = dict(inputs)
+        for name, ticks in self.clocks.items():
+            times[name] = ticks.repeat(count, axis=0)
+        for name, layer in self.layers.items():
+            times[name] = out[name] if name in out else np.empty((count, len(layer.thresholds)))
+            layer.fire(times, times[name])
+        return times
+
+
+_plans: WeakKeyDictionary[Network, Plan] = WeakKeyDictionary()
+
+
+def plan_for(network: Network) -> Plan:
+    """Return the network's plan, which is kept for as long as the network lives."""
+    if not isinstance(network, Network):
+        raise InputError(
+            f"expected an srm.Network, not {type(network).__name__}; a Model has one in .network"
+        )
+    plan = _plans.get(network)
+    if plan is None:
+        plan = _plans[network] = Plan(network)
+    return plan
+
+
+def batch_size(batches: Mapping[str, Array]) -> int:
+    """Return the number of samples, which all inputs must agree on."""
+    sizes = {name: len(batch) for name, batch in batches.items()}
+    if len(set(sizes.values())) > 1:
+        raise InputError(f"the inputs differ in their number of samples: {sizes}")
+    return next(iter(sizes.values()), 1)
+
+
+def first_spikes(
+    network: Network,
+    inputs: Mapping[str, Any],
+    threads: int | None = None,
+    *,
+    record: Iterable[str] | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Array]:
+    """Return the exact time of each neuron's first spike, or inf if it never fires.
+
+    `inputs` maps each `Input` population to spike times of shape (batch, n), with inf for no
+    spike. Times of shape (n,) are one sample, and give results without a batch axis. The result
+    has the populations named in `record`, by default all. `threads` defaults to every core.
+    """
+    plan = plan_for(network)
+    if not isinstance(inputs, Mapping) or set(inputs) != set(plan.inputs):
+        raise InputError(f"inputs must be a dict with spike times for {list(plan.inputs)}")
+    given = {name: _as_times(inputs[name], name, n) for name, n in plan.inputs.items()}
+    batches = {name: np.atleast_2d(times) for name, times in given.items()}
+    count = batch_size(batches)
+    names = network.populations if record is None else checks.names(record)
+    sizes = {name: network.population(name).n for name in names}
+    out = {name: np.empty((count, n)) for name, n in sizes.items() if name in plan.layers}
+
+    def work(rows: slice) -> None:
+        chunk = {name: _checked_chunk(batch, rows, name) for name, batch in batches.items()}
+        plan.fire(chunk, rows.stop - rows.start, {name: out[name][rows] for name in out})
+
+    run_in_chunks(work, count, plan.chunk, threads, progress)
+    known = batches | plan.clocks
+    result = {
+        name: out[name] if name in out else np.broadcast_to(known[name], (count, n))
+        for name, n in sizes.items()
+    }
+    if given and all(times.ndim == 1 for times in given.values()):
+        return {name: times[0] for name, times in result.items()}
+    return result
+
+
+def _as_times(values: Any, name: str, n: int) -> Array:
+    times = checks.real_array(values, f"the spike times of {name!r}")
+    if times.ndim not in (1, 2) or times.shape[-1] != n:
+        raise InputError(
+            f"the spike times of {name!r} must have shape (batch, {n}), not {times.shape}"
+        )
+    return times
+
+
+def _checked_chunk(batch: Array, rows: slice, name: str) -> Array:
+    times = np.require(batch[rows], np.float64, "CWA")
+    if not times.min() > -np.inf:
+        sample, neuron = np.argwhere(~(times > -np.inf))[0]
+        raise InputError(
+            f"the spike time of {name!r} neuron {neuron} in sample {rows.start + sample} is "
+            f"{times[sample, neuron]}; use a finite time, or inf for no spike"
+        )
+    return times

@@ -1,0 +1,280 @@
+"""Models: a network, with the coding that turns values into spike times and back."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from srm import checks
+from srm.checks import Array, Values
+from srm.errors import InputError, WindowError
+from srm.feedforward import batch_size, plan_for
+from srm.network import Network
+from srm.parallel import Progress, run_in_chunks
+from srm.populations import Input
+
+HEADS = ("softmax", "log_softmax", "sigmoid", "tanh")
+# A range such as (0, 0.1) must admit float32(0.1), which is a little more.
+_RANGE_SLACK = 2.0**-22
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """A value x is one spike at `origin + gain·x`. A sample of `shape` fills the population."""
+
+    population: str
+    shape: tuple[int, ...]
+    origin: Values = 0.0
+    gain: Values = 1.0
+
+    def _check(self, **rules: str) -> None:
+        shape = tuple(checks.integer(n, "each size in a coding's shape") for n in self.shape)
+        checks.set_fields(self, shape=shape)
+        for name, rule in ({"origin": "finite", "gain": "finite"} | rules).items():
+            label = f"the {name} of the coding of {self.population!r}"
+            value = checks.one_or_each(getattr(self, name), math.prod(shape), label, rule)
+            checks.set_fields(self, **{name: value})
+        if not np.all(self.gain):
+            raise InputError(f"the gain of the coding of {self.population!r} must not be 0")
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder(Coding):
+    """The coding of an input, which accepts values from `low` to `high`."""
+
+    low: Values = -math.inf
+    high: Values = math.inf
+
+    def __post_init__(self) -> None:
+        self._check(low="a number", high="a number")
+
+    def accepted(self) -> tuple[Values, Values]:
+        """Return the range, widened by float32 rounding."""
+        top = np.finfo(np.float64).max
+        return (
+            np.maximum(self.low - _RANGE_SLACK * np.abs(self.low), -top),
+            np.minimum(self.high + _RANGE_SLACK * np.abs(self.high), top),
+        )
+
+    def encode(self, values: Array) -> Array:
+        """Return (batch, n) spike times for (batch, n) values."""
+        times = np.multiply(values, self.gain, dtype=np.float64, order="C")
+        times += self.origin
+        return times
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder(Coding):
+    """The coding of an output. `head` is one of `HEADS`, applied last, over `axes` of a sample."""
+
+    head: str | None = None
+    axes: tuple[int, ...] = (-1,)
+
+    def __post_init__(self) -> None:
+        self._check()
+        if self.head not in (None, *HEADS):
+            raise InputError(f"a decoder's head must be one of {HEADS}, not {self.head!r}")
+        rank = max(len(self.shape), 1)
+        axes = checks.indices(self.axes, "a decoder's axes", -rank, rank) % rank
+        checks.set_fields(self, axes=tuple(sorted(set(axes.tolist()))))
+
+    def decode(self, times: Array) -> Array:
+        """Return (batch, *shape) values for (batch, n) spike times."""
+        return self.apply_head((times - self.origin) / self.gain)
+
+    def apply_head(self, values: Array) -> Array:
+        """Shape (batch, n) values as samples, and apply the head."""
+        values = values.reshape(len(values), *(self.shape or (1,)))
+        if self.head == "tanh":
+            values = np.tanh(values)
+        elif self.head:
+            from scipy import special  # slow to import, and seldom needed
+
+            axes = tuple(axis + 1 for axis in self.axes)
+            sigmoid = self.head == "sigmoid"
+            values = special.expit(values) if sigmoid else getattr(special, self.head)(values, axes)
+        return values.reshape(len(values), *self.shape)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A population computes exactly if all its spikes fall from `start` to `end`.
+
+    A spike at `origin + gain·x` then stands for the value x. `proven` says that no input in the
+    model's range can leave the window; otherwise the window was calibrated on samples.
+    """
+
+    start: float
+    end: float
+    origin: float
+    gain: float
+    proven: bool
+
+    def __post_init__(self) -> None:
+        for name in ("start", "end", "origin", "gain"):
+            value = checks.number(getattr(self, name), f"a window's {name}", "a number")
+            checks.set_fields(self, **{name: value})
+        checks.set_fields(self, proven=bool(self.proven))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A feed-forward network that computes a function: `model(x)` encodes, simulates, decodes.
+
+    With several inputs, `x` is a list or a dict by population; several outputs come as a tuple.
+    """
+
+    network: Network
+    encoders: Sequence[Encoder]
+    decoders: Sequence[Decoder]
+    windows: Mapping[str, Window] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        checks.set_fields(
+            self,
+            encoders=tuple(self.encoders),
+            decoders=tuple(self.decoders),
+            windows=MappingProxyType(dict(self.windows)),
+        )
+        parts = [(self.network,), self.encoders, self.decoders, self.windows.values()]
+        for group, kind in zip(parts, (Network, Encoder, Decoder, Window), strict=True):
+            if not all(isinstance(part, kind) for part in group):
+                raise InputError(f"a Model needs srm.{kind.__name__} objects in that place")
+        encoded = sorted(encoder.population for encoder in self.encoders)
+        if not encoded or encoded != sorted(self.network.names(Input)) or not self.decoders:
+            raise InputError("a Model needs one encoder for each Input, and at least one decoder")
+        for coding in (*self.encoders, *self.decoders):
+            if math.prod(coding.shape) != self.network.population(coding.population).n:
+                raise InputError(f"shape {coding.shape} does not fill {coding.population!r}")
+        for name in self.windows:
+            self.network.population(name)
+
+    def __call__(
+        self, x: Any, threads: int | None = None, *, progress: Progress | None = None
+    ) -> Any:
+        """Return the float64 outputs for a batch. Every spike is checked against its window."""
+        batches = self.batches(x)
+        count = batch_size(batches)
+        outputs = [np.empty((count, *decoder.shape)) for decoder in self.decoders]
+
+        def decode(rows: slice, times: Mapping[str, Array]) -> None:
+            for output, decoder in zip(outputs, self.decoders, strict=True):
+                output[rows] = decoder.decode(times[decoder.population])
+
+        self.stream(batches, decode, threads, progress)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def spikes(self, x: Any, threads: int | None = None) -> dict[str, Array]:
+        """Return every population's (batch, n) spike times."""
+        batches = self.batches(x)
+        count = batch_size(batches)
+        out = {name: np.empty((count, group.n)) for name, group in self.network.populations.items()}
+
+        def keep(rows: slice, times: Mapping[str, Array]) -> None:
+            for name, array in out.items():
+                array[rows] = times[name]
+
+        self.stream(batches, keep, threads)
+        return out
+
+    def encode(self, x: Any) -> dict[str, Array]:
+        """Return the input spike times of a batch, as `first_spikes` takes them."""
+        batches = self.batches(x)
+        return self._encode(batches, slice(0, batch_size(batches)))
+
+    def batches(self, x: Any) -> dict[str, Array]:
+        """Return a batch as one array per input population, with checked shapes."""
+        names = [encoder.population for encoder in self.encoders]
+        if not isinstance(x, Mapping):
+            several = len(names) > 1 and isinstance(x, list | tuple) and len(x) == len(names)
+            x = dict(zip(names, x, strict=True)) if several else {names[0]: x}
+        if set(x) != set(names):
+            raise InputError(f"the model takes the inputs {names}; pass a list or a dict of them")
+        return {e.population: _as_batch(x[e.population], e) for e in self.encoders}
+
+    def stream(
+        self,
+        batches: Mapping[str, Array],
+        receive: Callable[[slice, Mapping[str, Array]], None],
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """Simulate chunk by chunk, on threads. `receive` gets each chunk's rows and spike times."""
+        plan = plan_for(self.network)
+
+        def work(rows: slice) -> None:
+            times = plan.fire(self._encode(batches, rows), rows.stop - rows.start, {})
+            for name, window in self.windows.items():
+                if times[name].min() < window.start or times[name].max() > window.end:
+                    outside = (times[name] < window.start) | (times[name] > window.end)
+                    raise _refusal(
+                        outside,
+                        rows,
+                        f"population {name!r} fired outside its time window, so the result would "
+                        "be wrong; convert again with calibration samples like these",
+                    )
+            receive(rows, times)
+
+        run_in_chunks(work, batch_size(batches), plan.chunk, threads, progress)
+
+    def _encode(self, batches: Mapping[str, Array], rows: slice) -> dict[str, Array]:
+        times = {}
+        for encoder in self.encoders:
+            values = batches[encoder.population][rows].reshape(-1, math.prod(encoder.shape))
+            _check_range(values, encoder, rows)
+            times[encoder.population] = encoder.encode(values)
+        return times
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.network, self.encoders, self.decoders, dict(self.windows))
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(str(encoder.shape) for encoder in self.encoders)
+        outputs = ", ".join(str(decoder.shape) for decoder in self.decoders)
+        network = self.network
+        return (
+            f"Model({inputs} -> {outputs}, {network.neuron_count:,} neurons, depth {network.depth})"
+        )
+
+
+def _as_batch(values: Any, encoder: Encoder) -> Array:
+    """Accept samples in the coding's shape, with or without axes of length 1, or flattened."""
+    batch = checks.real_array(values, f"input {encoder.population!r}")
+    size = math.prod(encoder.shape)
+    same = [n for n in batch.shape[1:] if n != 1] == [n for n in encoder.shape if n != 1]
+    if not batch.ndim or not (same or batch.shape[1:] == (size,)):
+        wanted = ", ".join(map(str, ("batch", *encoder.shape)))
+        hint = "; for one sample, pass x[None]" if batch.size == size else ""
+        raise InputError(
+            f"input {encoder.population!r} must have shape ({wanted}), not {batch.shape}{hint}"
+        )
+    return batch
+
+
+def _check_range(values: Array, encoder: Encoder, rows: slice) -> None:
+    low, high = encoder.accepted()
+    axis = 0 if np.ndim(low) or np.ndim(high) else None
+    if not len(values) or ((values.min(axis) >= low) & (values.max(axis) <= high)).all():
+        return
+    outside = ~((values >= low) & (values <= high))
+    sample, feature = np.argwhere(outside)[0]
+    value = values[sample, feature]
+    start, end = (np.broadcast_to(b, values.shape[1])[feature] for b in (encoder.low, encoder.high))
+    cause = f"input {encoder.population!r} holds {value} at position {feature}"
+    if np.isfinite(value):
+        cause += (
+            f", outside the model's range [{start:g}, {end:g}]; scale the samples as in training, "
+            "or convert with a wider input_range"
+        )
+    else:
+        cause += "; samples must be finite, with no NaN"
+    raise _refusal(outside, rows, cause)
+
+
+def _refusal(faults: Array, rows: slice, cause: str) -> WindowError:
+    samples = tuple((rows.start + np.flatnonzero(faults.any(axis=1))).tolist())
+    listed = ", ".join(map(str, samples[:5])) + (" and more" if len(samples) > 5 else "")
+    return WindowError(f"sample{'s' * (len(samples) > 1)} {listed}: {cause}", samples)

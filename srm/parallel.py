@@ -1,0 +1,56 @@
+"""Running independent pieces of work on threads."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from srm import checks
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+Progress = Callable[[float], object]  # called with the share of the work that is done
+
+
+def thread_count(threads: int | None) -> int:
+    """Return `threads`, or by default the number of cores that this process may use."""
+    if threads is not None:
+        return checks.integer(threads, "threads")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_order(
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+) -> Iterator[Result]:
+    """Yield each task's result. Few tasks are queued at a time, so Ctrl-C is answered soon."""
+    if threads == 1:
+        yield from map(work, tasks)
+        return
+    queued: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for task in tasks:
+            queued.append(pool.submit(work, task))
+            if len(queued) > 4 * threads:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run_in_chunks(
+    work: Callable[[slice], object],
+    count: int,
+    chunk: int,
+    threads: int | None,
+    progress: Progress | None = None,
+) -> None:
+    """Call `work` on equal slices of range(count), none longer than `chunk`."""
+    pieces = -(-count // chunk)
+    slices = (slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces))
+    threads = max(min(thread_count(threads), pieces), 1)
+    for done, _ in enumerate(map_in_order(work, slices, threads), 1):
+        if progress:
+            progress(done / pieces)

@@ -1,0 +1,86 @@
+"""Populations: groups of neurons of one kind. A parameter is one number, or one per neuron."""
+
+import math
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+
+from srm import checks
+from srm.checks import Array, Values
+from srm.errors import InputError, LimitError
+from srm.responses import Response
+
+MAX_NEURONS = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Population:
+    """The base of all populations. Each has `n` neurons."""
+
+    n: int
+
+    def _check(self, **rules: str) -> None:
+        """Check the size, and each named parameter against its rule."""
+        kind = type(self).__name__
+        n = checks.integer(self.n, f"the size of {kind}")
+        if n > MAX_NEURONS:
+            raise LimitError(f"a population holds at most {MAX_NEURONS:,} neurons, not {n:,}")
+        checks.set_fields(self, n=n)
+        for name, rule in rules.items():
+            value = checks.one_or_each(getattr(self, name), n, f"{kind} {name}", rule)
+            checks.set_fields(self, **{name: value})
+
+    def each(self, parameter: str) -> Array:
+        """Return a parameter as a new array with one value per neuron."""
+        return np.full(self.n, getattr(self, parameter))
+
+    def __repr__(self) -> str:
+        parts = [str(self.n)] if fields(self)[0].init else []
+        for entry in fields(self)[1:]:
+            value = getattr(self, entry.name)
+            if isinstance(value, np.ndarray) or value != entry.default:
+                parts.append(f"{entry.name}={checks.summary(value)}")
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Input(Population):
+    """`n` neurons whose spikes the caller supplies."""
+
+    def __post_init__(self) -> None:
+        self._check()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Clock(Population):
+    """One neuron for each of `times`, which fires then."""
+
+    n: int = field(init=False)
+    times: Array
+
+    def __post_init__(self) -> None:
+        times = np.atleast_1d(checks.constant(self.times, "Clock times"))
+        if times.ndim != 1:
+            raise InputError(f"Clock times must be a flat list, not shape {times.shape}")
+        checks.set_fields(self, n=len(times), times=times)
+        self._check()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Neurons(Population):
+    """Spike Response Model neurons: P(t) = Σ w·ε(t − arrival) + Σ η(t − own spike).
+
+    A neuron fires at the first time when P ≥ `threshold`, and then not again for `refractory`:
+    by default, never. `after_spike` is the kernel η. A neuron that has not fired by `deadline`
+    fires then.
+    """
+
+    threshold: Values
+    refractory: Values = math.inf
+    after_spike: Response | None = None
+    deadline: Values = math.inf
+
+    def __post_init__(self) -> None:
+        self._check(threshold="finite and > 0", refractory="≥ 0", deadline="finite or inf")
+        if not isinstance(self.after_spike, Response | None):
+            raise InputError(f"after_spike must be a response or None, not {self.after_spike!r}")

@@ -1,0 +1,88 @@
+"""The three kinds of weights (dense, sparse, convolution) behind one set of functions."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from srm import checks
+from srm.checks import Array
+from srm.convolution import Convolution
+from srm.errors import InputError
+
+Weights: TypeAlias = Array | sparse.csr_array | Convolution
+
+
+def as_weights(values: Any, name: str, rule: str = "finite") -> Weights:
+    """Return a checked, read-only copy. A sparse matrix becomes CSR with sorted columns."""
+    if isinstance(values, Convolution):
+        return values
+    if not sparse.issparse(values):
+        values = checks.constant(values, name, rule)
+    if values.ndim != 2:
+        raise InputError(f"{name} must be a (targets, sources) matrix, not shape {values.shape}")
+    if isinstance(values, np.ndarray):
+        return values
+    checks.real_array(np.empty(0, values.dtype), name)
+    try:
+        matrix = sparse.csr_array(values, dtype=np.float64, copy=True)
+        matrix.check_format(full_check=True)
+    except ValueError as error:
+        raise InputError(f"{name} is not a valid sparse matrix: {error}") from error
+    matrix.sum_duplicates()
+    checks.check(matrix.data, name, rule)
+    for part in (matrix.data, matrix.indices, matrix.indptr):
+        checks.freeze(part)
+    return matrix
+
+
+def stored(weights: Weights) -> Array:
+    """Return the numbers that are stored: the matrix, its non-zero entries, or the kernel."""
+    if isinstance(weights, Convolution):
+        return weights.kernel
+    return weights if isinstance(weights, np.ndarray) else weights.data
+
+
+def transform(weights: Weights, function: Callable[[Array], Array]) -> Weights:
+    """Apply an elementwise function to the stored weights."""
+    values = function(stored(weights))
+    if isinstance(weights, Convolution):
+        return weights.with_kernel(values)
+    if isinstance(weights, np.ndarray):
+        return values
+    return sparse.csr_array((values, weights.indices, weights.indptr), weights.shape)
+
+
+def multiply(weights: Weights, values: Array) -> Array:
+    """Apply the weights to (sources,) values, or to each row of (samples, sources)."""
+    return (weights @ values.T).T
+
+
+def row_sums(weights: Weights) -> Array:
+    """Return each target's total weight."""
+    if isinstance(weights, np.ndarray):
+        return weights.sum(axis=1)
+    return weights @ np.ones(weights.shape[1])
+
+
+def positive_part(weights: Weights) -> Weights:
+    """Return the weights with the negative ones set to 0."""
+    return transform(weights, lambda values: np.maximum(values, 0))
+
+
+def synapse_count(weights: Weights) -> int:
+    """Count the synapses with a non-zero weight."""
+    if isinstance(weights, Convolution):
+        return int(row_sums(transform(weights, lambda values: values != 0)).sum())
+    return int(np.count_nonzero(stored(weights)))
+
+
+def to_sparse(weights: Weights) -> sparse.csr_array:
+    """Expand to a sparse matrix."""
+    return sparse.csr_array(weights) if isinstance(weights, np.ndarray) else weights.tocsr()
+
+
+def to_dense(weights: Weights) -> Array:
+    """Expand to a dense matrix."""
+    return weights if isinstance(weights, np.ndarray) else weights.tocsr().toarray()

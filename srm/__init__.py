@@ -1,5 +1,8 @@
 """Exact, event-driven simulation of Spike Response Model networks."""
 
+import importlib
+from types import ModuleType
+
 from srm.convolution import Convolution
 from srm.errors import InputError, LimitError, MissingExtraError, SRMError, WindowError
 from srm.feedforward import first_spikes
@@ -8,6 +11,7 @@ from srm.model import Decoder, Encoder, Model, Window
 from srm.network import Network, Projection
 from srm.populations import Clock, Input, Neurons, Population
 from srm.responses import Linear, PiecewiseLinear, Response, Step
+from srm.spikes import Spikes
 
 __all__ = [
     "Clock",
@@ -27,6 +31,7 @@ __all__ = [
     "Projection",
     "Response",
     "SRMError",
+    "Spikes",
     "Step",
     "Window",
     "WindowError",
@@ -34,3 +39,10 @@ __all__ = [
     "load",
     "save",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load the modules with heavy dependencies on first use."""
+    if name == "plots":
+        return importlib.import_module(f"srm.{name}")
+    raise AttributeError(f"module 'srm' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""One population of single-spike neurons, prepared for the engine: which kernel fires it, and when."""
+"""One population of single-spike neurons: which kernel fires it, and when."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -68,8 +68,8 @@ class Layer:
         if unsafe > enough:
             if self._sweep is not None:
                 cells = self._cells(arrivals)
-                span = (first[0], now) if len(self.incoming) == 1 else _span(cells)
-                return sweep.sweep(self._sweep, cells, *span, out)
+                start, end = (first[0], now) if len(self.incoming) == 1 else _span(cells)
+                return sweep.sweep(self._sweep, cells, start, end, out)
             unsafe = skip.mark_unsafe(self._ramps, first, now, out, np.inf)
         if unsafe == out.size:
             return unsafe

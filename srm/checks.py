@@ -38,13 +38,18 @@ def real_array(values: Any, name: str) -> Array:
     return array
 
 
-def check(array: Array, name: str, rule: str) -> None:
+def check(array: Array, name: str, rule: str = "finite") -> None:
     """Refuse an array with a value that breaks one of the `RULES`."""
     allowed = RULES[rule](array)
     if not allowed.all():
         index = np.unravel_index(np.argmin(allowed), array.shape)
         place = f" at index {', '.join(map(str, index))}" if index else ""
         raise InputError(f"{name} must be {rule}; found {array[index]}{place}")
+
+
+def for_kernels(array: Array) -> Array:
+    """Return contiguous, writable float64, the one array type that kernels are compiled for."""
+    return np.require(array, np.float64, ["C", "W", "A"])
 
 
 def freeze(array: Array) -> Array:

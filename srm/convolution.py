@@ -140,7 +140,7 @@ class Convolution:
         """Multiply with a (sources,) or (sources, k) array, as a matrix would."""
         if len(values) != self.shape[1]:
             raise InputError(f"the convolution takes {self.shape[1]} values, not {len(values)}")
-        rows = np.require(np.atleast_2d(values.T), np.float64, "CW")
+        rows = checks.for_kernels(np.atleast_2d(values.T))
         out = np.zeros((len(rows), self.shape[0]))
         stencil.add_product(self.packed(), skip.gather(rows, self.layout.cells, 0.0), out)
         return out.T if values.ndim == 2 else out[0]

@@ -123,7 +123,7 @@ def _as_times(values: Any, name: str, n: int) -> Array:
 
 
 def _checked_chunk(batch: Array, rows: slice, name: str) -> Array:
-    times = np.require(batch[rows], np.float64, "CWA")
+    times = checks.for_kernels(batch[rows])
     if not times.min() > -np.inf:
         sample, neuron = np.argwhere(~(times > -np.inf))[0]
         raise InputError(

@@ -127,7 +127,7 @@ def _checksum(content: str, tensors: Mapping[str, Array]) -> str:
     total = zlib.crc32(content.encode())
     for key, tensor in sorted(tensors.items()):
         total = zlib.crc32(f"{key}{tensor.dtype}{tensor.shape}".encode(), total)
-        total = zlib.crc32(tensor.reshape(-1).view(np.uint8), total)
+        total = zlib.crc32(tensor.reshape(-1).data, total)
     return str(total)
 
 

@@ -156,6 +156,13 @@ class Model:
         self, x: Any, threads: int | None = None, *, progress: Progress | None = None
     ) -> Any:
         """Return the float64 outputs for a batch. Every spike is checked against its window."""
+        outputs = self.outputs(x, threads, progress=progress)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def outputs(
+        self, x: Any, threads: int | None = None, *, progress: Progress | None = None
+    ) -> list[Array]:
+        """As calling the model, but return a list even of one output."""
         batches = self.batches(x)
         count = batch_size(batches)
         outputs = [np.empty((count, *decoder.shape)) for decoder in self.decoders]
@@ -165,7 +172,7 @@ class Model:
                 output[rows] = decoder.decode(times[decoder.population])
 
         self.stream(batches, decode, threads, progress)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return outputs
 
     def spikes(self, x: Any, threads: int | None = None) -> dict[str, Array]:
         """Return every population's (batch, n) spike times."""
@@ -191,6 +198,8 @@ class Model:
         if not isinstance(x, Mapping):
             several = len(names) > 1 and isinstance(x, list | tuple) and len(x) == len(names)
             x = dict(zip(names, x, strict=True)) if several else {names[0]: x}
+        if len(x) == len(names) == 1:
+            x = {names[0]: next(iter(x.values()))}
         if set(x) != set(names):
             raise InputError(f"the model takes the inputs {names}; pass a list or a dict of them")
         return {e.population: _as_batch(x[e.population], e) for e in self.encoders}
@@ -245,7 +254,8 @@ def _as_batch(values: Any, encoder: Encoder) -> Array:
     batch = checks.real_array(values, f"input {encoder.population!r}")
     size = math.prod(encoder.shape)
     same = [n for n in batch.shape[1:] if n != 1] == [n for n in encoder.shape if n != 1]
-    if not batch.ndim or not (same or batch.shape[1:] == (size,)):
+    flat = 1 in (batch.ndim - 1, len(encoder.shape)) and math.prod(batch.shape[1:]) == size
+    if not batch.ndim or not (same or flat):
         wanted = ", ".join(map(str, ("batch", *encoder.shape)))
         hint = "; for one sample, pass x[None]" if batch.size == size else ""
         raise InputError(

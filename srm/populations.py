@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Clock(Population):
     """One neuron for each of `times`, which fires then."""
 
     n: int = field(init=False)
-    times: Array
+    times: Any
 
     def __post_init__(self) -> None:
         times = np.atleast_1d(checks.constant(self.times, "Clock times"))

@@ -78,6 +78,18 @@ def synapse_count(weights: Weights) -> int:
     return int(np.count_nonzero(stored(weights)))
 
 
+def fan_out(weights: Weights) -> Array:
+    """Count each source's synapses with a non-zero weight."""
+    if not isinstance(weights, Convolution):
+        return (weights != 0).sum(axis=0)
+    cells, sites, taps, shifts, targets = weights.layout
+    used = weights.by_tap(weights.kernel != 0).reshape(weights.groups, -1, len(taps))
+    wired = (targets >= 0).reshape(len(sites), weights.groups, -1).swapaxes(0, 1)
+    counts = wired.astype(np.float32) @ used.astype(np.float32)  # (groups, sites, taps)
+    sources = cells[shifts[:, None, None] + sites[:, None] + taps]
+    return np.bincount(sources.ravel() + 1, counts.ravel(), weights.shape[1] + 1)[1:]
+
+
 def to_sparse(weights: Weights) -> sparse.csr_array:
     """Expand to a sparse matrix."""
     return sparse.csr_array(weights) if isinstance(weights, np.ndarray) else weights.tocsr()

@@ -1,0 +1,16 @@
+"""Exact conversion of piecewise-linear PyTorch and ONNX networks to spiking models."""
+
+from srm_converters.conversion import convert
+from srm_converters.reports import LayerReport, Report, report
+from srm_converters.tracing import ConversionError
+from srm_converters.verification import Verification, verify
+
+__all__ = [
+    "ConversionError",
+    "LayerReport",
+    "Report",
+    "Verification",
+    "convert",
+    "report",
+    "verify",
+]

@@ -8,10 +8,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from srm._engine.jit import Array, helper, kernel
 from srm._engine.order import SHORT, rank_in_order, sort_by_time
-from srm._engine.simd import LANES
+from srm._engine.simd import LANES, add_pair
 
 # A bend is a ramp that its response cancels again. A late jump acts just after its time.
 RAMP, BEND, JUMP, LATE_JUMP = range(4)
@@ -83,7 +84,7 @@ def _collect(
         if wiring.term_kinds[term] == LATE_JUMP:  # moved only for sorting; the walk moves it back
             for k in range(count, count + length):
                 times[k] = np.nextafter(times[k], np.inf)
-        count += length
+        count += int(length)
         if wiring.term_kinds[term] == RAMP:
             ramps = count
         if wiring.term_kinds[term] <= BEND:
@@ -105,7 +106,8 @@ def _walk(
         sort_by_time(times, picked, count)
     for k in range(count):
         time, event = times[k], picked[k]
-        if event >= counts.jumps:
+        late = event >= counts.jumps
+        if late:
             time = np.nextafter(time, -np.inf)
         ahead = excess + slope * (time - now)
         if ahead > 0 and time > now:
@@ -115,7 +117,9 @@ def _walk(
             slope += scratch.sizes[event]
         else:
             excess += scratch.sizes[event]
-        if excess >= 0 and (k + 1 == count or times[k + 1] > times[k]):
+        # After a late jump the potential only approaches `excess`, so it must not be falling.
+        reached = excess >= 0 and not (late and excess == 0 and slope < 0)
+        if reached and (k + 1 == count or times[k + 1] > times[k]):
             return now, now, excess, slope
     return np.inf, now, excess, slope
 
@@ -158,7 +162,7 @@ def _cross_few(scratch: _Scratch, counts: _Counts, threshold: float) -> float:
 @helper
 def _make_buckets(first: float, last: float, events: int) -> tuple[float, float, int]:
     """Return (origin, width, count). Widths are powers of two, so that edges are exact."""
-    wanted = min(3 * math.sqrt(events), _MAX_BUCKETS - 3)
+    wanted = min(2.5 * math.sqrt(events), _MAX_BUCKETS - 3)
     span = max(last - first, 2.0**-40 * max(abs(first), abs(last)), 1e-290)
     width = math.ldexp(1.0, math.frexp(span / wanted)[1])
     origin = np.floor(first / width) * width
@@ -179,22 +183,26 @@ def _fill_buckets(
     for slot in range(2 * buckets + 2):  # the bucket after the last takes silent inputs
         totals[slot, 0] = totals[slot, 1] = 0.0
     for k in range(bends):
-        slot, size, moment = slots[k], sizes[k], moments[k]
-        totals[slot, 0] += size
-        totals[slot, 1] += moment
+        add_pair(totals, 2 * slots[k], sizes[k], moments[k])
     for k in range(bends, count):
         totals[slots[np.uint64(k)], 1] -= sizes[np.uint64(k)]
 
 
 @helper
 def _pick_bucket(scratch: _Scratch, count: int, bucket: int) -> int:
-    picked = np.uint64(0)
-    for k in range(count):
-        scratch.picked[picked] = k
-        picked += np.uint64(np.int64(scratch.slots[k]) >> 1 == bucket)
-    for j in range(picked):
-        scratch.picked_times[j] = scratch.times[scratch.picked[j]]
-    return np.int64(picked)  # type: ignore[return-value]
+    """List a bucket's events. Each 64 are tested at once, giving a word of bits."""
+    picked = 0
+    for start in range(0, count, 64):
+        bits = np.uint64(0)
+        for k in range(min(count - start, 64)):
+            inside = np.int64(scratch.slots[np.uint64(start + k)]) >> 1 == bucket
+            bits |= np.uint64(inside) << np.uint64(k)
+        while bits:
+            event = np.uint64(start) + trailing_zeros(bits)
+            scratch.picked[picked], scratch.picked_times[picked] = event, scratch.times[event]
+            picked += 1
+            bits &= bits - np.uint64(1)
+    return picked
 
 
 @helper
@@ -205,15 +213,16 @@ def _cross_many(
     ramps, bends, _, count = counts
     _fill_buckets(scratch, bends, count, origin, width, buckets)
     totals = scratch.totals
-    slope = moment = excitation = 0.0
+    slope = moment = excitation = right = 0.0
+    nearly = threshold * (1 - 2.0**-40)
     for bucket in range(buckets):
-        left, right = bucket * width, (bucket + 1) * width
+        left, right = right, right + width
         rising_slope, rising_moment = totals[2 * bucket, 0], totals[2 * bucket, 1]
         # Without the bucket's inhibition, ramps are convex there and peak at its end.
         peak = (slope + rising_slope) * right - (moment + rising_moment)
         if count > bends:
             peak += max(-slope * width, 0.0)  # a jump can come before the decline
-        if peak >= threshold - 2.0**-40 * (threshold + excitation * right):
+        if peak >= nearly:
             picked = _pick_bucket(scratch, count, bucket)
             crossing, now, excess, rate = _walk(
                 scratch, counts, picked, origin + left, slope * left - moment - threshold, slope

@@ -18,7 +18,7 @@ from srm._engine.jit import Array
 
 
 def _has_avx512() -> bool:
-    features = config.CPU_FEATURES
+    features = config.CPU_FEATURES  # type: ignore[attr-defined]
     if features is None:
         features = binding.get_host_cpu_features().flatten()
     return "+avx512f" in features
@@ -57,7 +57,7 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, width: int) 
     """Point at element args[1] of the flattened array args[0]."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     index = context.cast(builder, args[1], signature.args[1], types.intp)
-    if config.BOUNDSCHECK:
+    if config.BOUNDSCHECK:  # type: ignore[attr-defined]
         for end in (index, builder.add(index, index.type(width - 1))):
             cgutils.do_boundscheck(context, builder, end, array.nitems)
     return builder.gep(array.data, [index])
@@ -149,6 +149,21 @@ def where_negative(_: Any, a: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.icmp_signed("<", bits, bits.type(None)), args[1], args[2])
 
     return _vector(*[_vector] * 3), emit
+
+
+@_intrinsic
+def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """Add two numbers to neighbours at a flat index, with one load and one store."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2)(ir.Undefined)
+        for place in range(2):
+            pair = builder.insert_element(pair, args[2 + place], ir.IntType(32)(place))
+        address = _address(context, builder, signature, args, 2)
+        address = builder.bitcast(address, pair.type.as_pointer())
+        builder.store(builder.fadd(builder.load(address, align=8), pair), address, align=8)
+
+    return types.void(array, index, types.float64, types.float64), emit
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:

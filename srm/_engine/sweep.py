@@ -24,7 +24,8 @@ from srm._engine.simd import (
 from srm._engine.stencil import Stencil
 
 _TILE = 3  # panels swept together
-_BLOCK_SPIKES = 1 << 18  # spikes sorted at a time
+_BLOCK_SPIKES = 1 << 14  # spikes sorted at a time, so that they stay in the L2 cache
+_BLOCK_ROWS = 128  # but enough sites to share each pass over the weights
 _FOREVER = 1e300  # the wait after the last spike; inf would turn a zero slope into NaN
 # Reading a crossing off at a time this many times larger would lose too many digits.
 _STRETCH = 1024.0
@@ -52,7 +53,7 @@ def sweep(plan: Sweep, arrivals: Array, first: Array, last: Array, out: Array) -
     """
     taps = len(plan.stencil.taps)
     rows = len(arrivals) * len(plan.stencil.sites)
-    block = max(_BLOCK_SPIKES // taps, 32)
+    block = max(_BLOCK_SPIKES // taps, _BLOCK_ROWS)
     open_count = 0
     for start in range(0, rows, block):
         times = np.empty((min(block, rows - start), taps))

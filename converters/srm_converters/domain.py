@@ -1,0 +1,177 @@
+"""What a model accepts: each input's shape and range, and the samples that stand for them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srm import InputError, checks
+from srm.checks import Array, Values
+from srm_converters.graph import Node
+from srm_converters.tensor import Tensor
+from srm_converters.tracing import Shape, Source
+
+_MAX_CALIBRATION = 1 << 24  # input values kept from the calibration samples
+_MARGIN = 16  # without a range, accept inputs this many spans beyond the calibration samples
+_OWN_SCALE = 2.0**-8  # a feature this much narrower than the widest gets its own scale
+
+
+class Domain(NamedTuple):
+    """One input. Its node holds (x − offset) / scale, which is about 0 to 1."""
+
+    name: str
+    node: Node
+    shape: Shape
+    low: Array  # accepted
+    high: Array
+    offset: Array
+    scale: Values
+    span: Array  # usual values lie from offset to offset + span
+    samples: Array  # (count, size), perhaps none
+
+    def tensor(self) -> Tensor:
+        """Return the source's input, in terms of the node."""
+        return (Tensor.of(self.node, [self.node.size]) * self.scale + self.offset).reshape(
+            self.shape
+        )
+
+    def normalised(self, values: Array) -> Array:
+        return (values - self.offset) / self.scale
+
+    def probes(self, count: int, rng: np.random.Generator) -> Array:
+        """Draw from the usual range: both ends, then corners and interior points in turn."""
+        shares = rng.random((count, self.node.size))
+        shares[::2] = shares[::2].round()
+        shares[:2] = [[0], [1]]
+        return np.clip(self.offset + shares * self.span, self.low, self.high)
+
+
+def power_of_two(values: Any) -> Any:
+    """Round up to a power of two, by which scaling is exact."""
+    return np.exp2(np.ceil(np.log2(values)))
+
+
+def describe_inputs(source: Source, shape: Any, bounds: Any, calibration: Any) -> list[Domain]:
+    """Read `convert`'s arguments, for one input or for several."""
+    if bounds is None and calibration is None:
+        raise InputError("pass input_range, such as (0, 1), or calibration samples")
+    shapes = None if shape is None else _shapes(shape)
+    names = source.input_names(len(shapes) if shapes else None)
+    batches = [None] * len(names) if calibration is None else _samples(calibration, names)
+    given: Sequence[Any] = shapes or [
+        None if batch is None else batch.shape[1:] for batch in batches
+    ]
+    parts = names, source.input_shapes(given), _ranges(bounds, names), batches
+    return [_domain(*part) for part in zip(*parts, strict=True)]
+
+
+def _shapes(given: Any) -> list[Shape]:
+    given = list(given) if isinstance(given, Iterable) else [given]
+    several = given and all(isinstance(shape, Iterable) for shape in given)
+    return [
+        tuple(checks.integer(n, "each size in input_shape") for n in shape)
+        for shape in (given if several else [given])
+    ]
+
+
+def _ranges(given: Any, names: Sequence[str]) -> list[Any]:
+    if given is None:
+        return [(-np.inf, np.inf)] * len(names)
+    if isinstance(given, Mapping):
+        return [given.get(name, (-np.inf, np.inf)) for name in names]
+    each = len(names) > 1 and isinstance(given, list | tuple) and len(given) == len(names)
+    return list(given) if each and all(np.iterable(g) for g in given) else [given] * len(names)
+
+
+def _samples(given: Any, names: Sequence[str]) -> list[Any]:
+    """Collect one array per input from an array, a tensor, a list or dict of them, or a loader."""
+    is_array = hasattr(given, "shape") or isinstance(given, Mapping | list | tuple)
+    if isinstance(given, list) and given and _is_labelled(given[0]):
+        is_array = False
+    if not is_array and not isinstance(given, Iterable):
+        raise InputError("calibration must be an array, a tensor or a DataLoader")
+    batches, size = [], 0
+    for batch in [given] if is_array else given:
+        batches.append([checks.real_array(x, "calibration") for x in _inputs_of(batch, names)])
+        if (size := size + sum(x.size for x in batches[-1])) > _MAX_CALIBRATION:
+            break
+    if not size or any(x.ndim < 1 for batch in batches for x in batch):
+        raise InputError("calibration holds no samples; it needs a leading batch axis")
+    columns = [np.concatenate(c) if len(c) > 1 else c[0] for c in zip(*batches, strict=True)]
+    step = -(-size // (2 * _MAX_CALIBRATION))
+    return [column[::step] for column in columns]
+
+
+def _is_labelled(batch: Any) -> bool:
+    """Whether this is a loader's batch, such as (images, labels)."""
+    return isinstance(batch, list | tuple) and len(batch) > 0 and getattr(batch[0], "ndim", 0) > 1
+
+
+def _inputs_of(batch: Any, names: Sequence[str]) -> Sequence[Any]:
+    if isinstance(batch, Mapping):
+        batch = [batch[name] for name in names] if set(names) <= set(batch) else [*batch.values()]
+    elif len(names) == 1 and not (_is_labelled(batch) and len(batch) <= 2):
+        batch = [batch]
+    if len(batch) < len(names):
+        raise InputError(f"calibration needs samples for each of the inputs {list(names)}")
+    return batch[: len(names)]
+
+
+def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Domain:
+    size = math.prod(shape)
+    low, high = _box(bounds, shape)
+    if samples is None:
+        samples = np.empty((0, size))
+    elif samples[0].size != size:
+        raise InputError(
+            f"calibration must have shape (samples, {', '.join(map(str, shape))}), "
+            f"not {samples.shape}"
+        )
+    samples = samples.reshape(-1, size)
+    checks.check(samples, "calibration")
+    if len(samples):
+        least, most = samples.min(axis=0).astype(float), samples.max(axis=0).astype(float)
+        slack = 1e-6 * np.maximum(np.abs(least), np.abs(most))
+        if (least + slack < low).any() or (most - slack > high).any():
+            raise InputError(
+                f"calibration runs from {least.min():g} to {most.max():g}, outside input_range"
+            )
+    elif not np.isfinite([low, high]).all():
+        raise InputError("input_range is unbounded, so pass calibration samples too")
+    else:
+        least, most = low, high
+    # A bound far beyond the samples, like the largest float, means that there is none.
+    reach = 2.0**20 * (max(np.abs(least).max(), np.abs(most).max()) or 1.0)
+    has_low, has_high = low >= -reach, high <= reach
+    offset, top = np.where(has_low, low, least), np.where(has_high, high, most)
+    span = np.maximum(top - offset, 0)
+    widest = span.max() or np.abs(offset).max() or 1.0
+    scale = power_of_two(widest)
+    if len(shape) == 1 and (narrow := (span > 0) & (span < _OWN_SCALE * widest)).any():
+        scale = power_of_two(np.where(narrow, span / _OWN_SCALE, widest))
+    low = np.where(has_low, low, (offset - _MARGIN * scale))
+    high = np.where(has_high, high, (top + _MARGIN * scale))
+    return Domain(name, Node(size), shape, low, high, offset, scale, span, samples)
+
+
+def _box(bounds: Any, shape: Shape) -> tuple[Array, Array]:
+    """Spread (low, high) over a sample. A bound is a number, one per channel, or one per value."""
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise InputError(f"input_range must be (low, high), not {bounds!r}")
+    ends = []
+    for bound in bounds:
+        array = checks.constant(bound, "input_range", "a number")
+        if array.size == math.prod(shape):
+            array = array.reshape(shape)
+        elif array.shape == shape[:1] != shape[-1:]:
+            array = array.reshape((-1,) + (1,) * (len(shape) - 1))
+        try:
+            ends.append(np.broadcast_to(array, shape).ravel())
+        except ValueError:
+            raise InputError(
+                f"input_range of shape {array.shape} does not fit samples of shape {shape}"
+            ) from None
+    if (ends[0] > ends[1]).any():
+        raise InputError("input_range must be (low, high), with low ≤ high")
+    return ends[0], ends[1]

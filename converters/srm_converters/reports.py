@@ -1,0 +1,132 @@
+"""What each population of a model costs: its size, spikes, work and timing."""
+
+import math
+import threading
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+import srm
+from srm.checks import Array
+from srm.parallel import Progress
+from srm.tables import render
+from srm.weights import fan_out, synapse_count
+
+_LEVELS = 256  # values that the stated timing resolution tells apart
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    """One population. Figures from samples are means per sample, and None without samples."""
+
+    name: str
+    neurons: int
+    synapses: int
+    window: str  # "proven", "calibrated", or "" if it has none
+    early_spikes: float | None = None  # before the deadline, if there is one
+    deadline_spikes: float | None = None
+    operations: float | None = None  # spikes that arrive at its synapses
+    latency: float | None = None  # its latest spike in any sample
+    resolution: float | None = None  # 1/256 of the time that its spikes spread over
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A row for each population. It prints as a table."""
+
+    layers: tuple[LayerReport, ...]
+    notes: tuple[str, ...]
+
+    def total(self, figure: str) -> float:
+        """Sum one field of `LayerReport` over the populations."""
+        return sum(getattr(layer, figure) or 0 for layer in self.layers)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return plain data, for JSON."""
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        columns = {"Neurons": "neurons", "Synapses": "synapses", "Window": "window"}
+        if self.layers[0].latency is not None:
+            columns |= {
+                "Spikes before\ndeadline": "early_spikes",
+                "Spikes at\ndeadline": "deadline_spikes",
+            }
+            columns |= {
+                "Synaptic\noperations": "operations",
+                "Latency": "latency",
+                "Resolution": "resolution",
+            }
+        summed = [
+            f if f not in ("window", "latency", "resolution") else None for f in columns.values()
+        ]
+        rows = [
+            [layer.name, *(_cell(getattr(layer, f)) for f in columns.values())]
+            for layer in self.layers
+        ]
+        total = ["Total", *(_cell(self.total(f)) if f else "" for f in summed)]
+        return "\n".join([render(("Population", *columns), rows, total), *self.notes])
+
+
+def _cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+class _Tally:
+    """Running totals of one population's spikes."""
+
+    def __init__(self, population: srm.Population) -> None:
+        self.deadline = getattr(population, "deadline", math.inf)
+        self.counts = np.zeros(population.n)
+        self.at_deadline = 0
+        self.first, self.last = math.inf, -math.inf
+
+    def add(self, times: Array) -> None:
+        fired = np.isfinite(times)
+        self.counts += fired.sum(axis=0)
+        self.at_deadline += int((fired & (times == self.deadline)).sum())
+        self.first = min(self.first, float(times.min()))
+        self.last = max(self.last, float(times.max(where=fired, initial=-math.inf)))
+
+
+def report(
+    model: srm.Model, x: Any = None, threads: int | None = None, *, progress: Progress | None = None
+) -> Report:
+    """Describe a model by population. With a batch `x`, simulate it and count the spikes too."""
+    network = model.network
+    tallies = {name: _Tally(population) for name, population in network.populations.items()}
+    lock = threading.Lock()
+
+    def count(_: slice, times: Mapping[str, Array]) -> None:
+        with lock:
+            for name, tally in tallies.items():
+                tally.add(times[name])
+
+    samples = 0
+    if x is not None:
+        batches = model.batches(x)
+        samples = len(next(iter(batches.values())))
+        model.stream(batches, count, threads, progress)
+    layers = []
+    for name, incoming in network.incoming().items():
+        tally, window = tallies[name], model.windows.get(name)
+        figures: list[Any] = []
+        if samples:
+            operations = sum(fan_out(p.weights) @ tallies[p.source].counts for p in incoming)
+            spikes = tally.counts.sum() - tally.at_deadline, tally.at_deadline, operations
+            spread = max(tally.last - tally.first, 0)
+            figures = [float(n / samples) for n in spikes]
+            figures += [max(tally.last, 0), spread / _LEVELS or None]
+        status = "" if window is None else "proven" if window.proven else "calibrated"
+        synapses = sum(synapse_count(p.weights) for p in incoming)
+        layers.append(LayerReport(name, len(tally.counts), synapses, status, *figures))
+    notes = [
+        f"The decoder applies {d.head} to {d.population!r}; the spikes carry the values before it."
+        for d in model.decoders
+        if d.head
+    ]
+    return Report(tuple(layers), tuple(notes))

@@ -1,0 +1,107 @@
+"""Plots of spikes and potentials. Each function returns a matplotlib figure.
+
+`spikes` maps populations to `Spikes`, or to one sample's times from `first_spikes`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+from srm import checks
+from srm.errors import InputError
+from srm.network import Network
+from srm.populations import Neurons
+from srm.spikes import Spikes
+
+_SAMPLES = 1000  # points on a curve
+
+
+def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
+    """Draw a dot per spike and a panel per population.
+
+    A converted model's layers fire in brief, distant bursts: see them with `shared_time=False`.
+    """
+    trains = {name: Spikes.of(train) for name, train in spikes.items()}
+    if not trains:
+        raise InputError("there are no populations to draw")
+    heights = [1 + np.log10(train.neurons.max(initial=0) + 1) for train in trains.values()]
+    figure, panels = plt.subplots(
+        len(trains),
+        squeeze=False,
+        sharex=shared_time,
+        height_ratios=heights,
+        figsize=(8, min(1.5 + 0.45 * sum(heights), 60)),
+        layout="constrained",
+    )
+    for index, (name, train) in enumerate(trains.items()):
+        axes, size = panels[index, 0], np.clip(60 / np.sqrt(len(train) + 1), 0.8, 5)
+        axes.plot(train.times, train.neurons, ".", color=f"C{index}", ms=size, rasterized=True)
+        axes.set_ylabel(name, parse_math=False)
+        axes.yaxis.set_major_locator(plt.MaxNLocator(3, integer=True, min_n_ticks=1))
+        axes.ticklabel_format(axis="x", useOffset=False)
+    panels[-1, 0].set_xlabel("time")
+    figure.supylabel("neuron", size="medium")
+    return figure
+
+
+def potential(
+    network: Network,
+    spikes: Mapping[str, Any],
+    population: str,
+    neuron: int,
+    span: tuple[float, float] | None = None,
+) -> Figure:
+    """Draw one neuron's potential, threshold and spikes, above the spikes that reach it."""
+    group = network.population(population)
+    if not isinstance(group, Neurons):
+        raise InputError(f"{population!r} is {type(group).__name__}, which has no potential")
+    neuron = int(checks.indices(neuron, "neuron", 0, group.n)[0])
+    inputs = _arrivals(network, spikes, population, neuron)
+    own = _train(spikes, population)
+    fired = own.times[own.neurons == neuron]
+    events = np.concatenate([fired, *(times for times, _, _ in inputs)])
+    if span is None:
+        first, last = (events.min(), events.max()) if len(events) else (0.0, 1.0)
+        margin = 0.1 * (last - first) or 1.0
+        span = first - margin, last + margin
+    times = np.union1d(np.linspace(*span, _SAMPLES), fired[(fired >= span[0]) & (fired <= span[1])])
+    values = np.zeros(len(times))
+    for arrivals, weights, response in inputs:
+        values += [response(time - arrivals) @ weights for time in times]
+    figure, (upper, lower) = plt.subplots(
+        2, sharex=True, height_ratios=[3, 1], figsize=(8, 4.5), layout="constrained"
+    )
+    upper.plot(times, values, label="potential")
+    upper.axhline(group.each("threshold")[neuron], color="0.4", ls="--", label="threshold")
+    upper.plot(fired, np.interp(fired, times, values), "o", color="C1", label="spike")
+    upper.set_title(f"{population}, neuron {neuron}", parse_math=False)
+    upper.legend()
+    for arrivals, weights, _ in inputs:
+        lower.vlines(arrivals, 0, weights, colors=np.where(weights > 0, "C2", "C3").tolist())
+    lower.axhline(0, color="0.7", lw=0.5)
+    lower.set(xlabel="time", ylabel="weight of\neach arrival", xlim=span)
+    return figure
+
+
+def _train(spikes: Mapping[str, Any], name: str) -> Spikes:
+    if name not in spikes:
+        raise InputError(f"this plot needs the spikes of {name!r}; record that population too")
+    return Spikes.of(spikes[name])
+
+
+def _arrivals(
+    network: Network, spikes: Mapping[str, Any], population: str, neuron: int
+) -> list[tuple[Any, Any, Any]]:
+    """For each projection: the times and weights of the spikes that arrive, and their response."""
+    inputs = []
+    for projection in network.incoming()[population]:
+        targets, sources, weights, delays = projection.synapses()
+        own, train = np.flatnonzero(targets == neuron), _train(spikes, projection.source)
+        heard = np.isin(train.neurons, sources[own])
+        spike, synapse = np.nonzero(train.neurons[heard, None] == sources[own])
+        arrivals = train.times[heard][spike] + delays[own[synapse]]
+        inputs.append((arrivals, weights[own[synapse]], projection.response))
+    return inputs

@@ -1,4 +1,4 @@
-"""Timing and tables shared by the benchmarks. Import this first: it limits libraries to one thread."""
+"""Timing and tables for the benchmarks. Import this first: it limits libraries to one thread."""
 
 import os
 

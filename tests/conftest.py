@@ -19,3 +19,19 @@ def corpus():
     if "SRM_CORPUS" not in os.environ:
         pytest.skip("SRM_CORPUS is not set")
     return Path(os.environ["SRM_CORPUS"])
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """Run `srm` in a temporary folder. Returns its exit code or error message, and its output."""
+    from srm_cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        monkeypatch.setattr("sys.argv", ["srm", *line.split()])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, capsys.readouterr().out
+
+    return run

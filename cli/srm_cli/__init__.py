@@ -1,0 +1,28 @@
+"""The `srm` command. Each command imports the simulator itself, so that --help is instant."""
+
+import sys
+
+import typer
+
+from srm_cli import conversion, demo, running
+
+app = typer.Typer(
+    help="Exact simulation of spiking networks, and exact conversion of ReLU networks to them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, conversion.convert, conversion.verify, running.run, running.info):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command. A refusal is printed without a traceback."""
+    try:
+        app()
+    except Exception as error:
+        from srm import SRMError
+
+        if not isinstance(error, SRMError | OSError | MemoryError):
+            raise
+        sys.exit(f"error: {error or 'out of memory'}")

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The PyTorch release that this project is tested with.
+TORCH := torch==2.13.0
+
+.PHONY: demo test lint bench
+
+demo: .venv/demo.installed
+	mkdir -p output
+	$(BIN)/srm demo --picture output/raster.png --force
+
+# Numba does not notice edits to a kernel's helpers in other files, so tests get a new cache.
+test: .venv/dev.installed lint
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+	NUMBA_CACHE_DIR=$$cache $(BIN)/pytest -q -n 2 $(TESTS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+BENCHMARKS ?= layers converted
+bench: .venv/dev.installed
+	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
+
+.venv/%.installed: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q $(TORCH)
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

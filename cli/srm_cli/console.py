@@ -1,0 +1,74 @@
+"""Options and output that the commands share."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+SrmFile = Annotated[Path, typer.Argument(help="A .srm file.")]
+Samples = Annotated[Path, typer.Argument(help="Samples as .npy, .npz or CSV, one per row.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite an existing file.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core.")]
+Divide = Annotated[float, typer.Option(help="Divide the samples by this, such as 255.")]
+LabelColumn = Annotated[
+    str | None, typer.Option(help="The CSV column to leave out: first, last or its name.")
+]
+
+
+def refuse(message: str) -> Exception:
+    """Return the error for something that the user must change."""
+    from srm import InputError
+
+    return InputError(message)
+
+
+def check_free(path: Path | None, force: bool) -> None:
+    """Refuse, before any work is done, to overwrite a file unasked."""
+    if path and path.exists() and not force:
+        raise refuse(f"{path} exists; pass --force to overwrite it")
+    if path and not path.parent.is_dir():
+        raise refuse(f"there is no folder {path.parent}")
+
+
+def load_model(path: Path) -> Any:
+    """Load a file that must hold a Model."""
+    import srm
+
+    model = srm.load(path)
+    if not isinstance(model, srm.Model):
+        raise refuse(f"{path} holds a Network; this command needs a Model, as `srm convert` makes")
+    return model
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None] | None]:
+    """Yield a function that takes the share done, or None where stderr is not a terminal."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda share: bar.update(task, completed=share, total=1)
+
+
+def print_json(data: Any) -> None:
+    """Print strict JSON, in which inf (no spike) becomes null."""
+    print(json.dumps(_plain(data), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

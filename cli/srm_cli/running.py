@@ -1,0 +1,121 @@
+"""Commands on saved models and networks: run and info."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from srm_cli.console import (
+    Divide,
+    Force,
+    Json,
+    LabelColumn,
+    Samples,
+    SrmFile,
+    Threads,
+    check_free,
+    print_json,
+    progress_bar,
+)
+
+_SHOWN = 10  # rows and columns of a printed result
+
+
+def run(
+    file: SrmFile,
+    samples: Samples,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help=".npy, .npz or .csv")
+    ] = None,
+    divide: Divide = 1,
+    label_column: LabelColumn = None,
+    threads: Threads = None,
+    as_json: Json = False,
+    force: Force = False,
+) -> None:
+    """Simulate a model on samples, or a feed-forward network on input spike times."""
+    import srm
+    from srm_cli import samples as files
+
+    check_free(output, force)
+    thing = srm.load(file)
+    names = _output_names(thing)
+    files.check_output(output, len(names))
+    with progress_bar("Simulating") as progress:
+        if isinstance(thing, srm.Model):
+            x = files.read_for(thing, samples, label_column, divide)
+            outputs = dict(zip(names, thing.outputs(x, threads, progress=progress), strict=True))
+        else:
+            sizes = {name: thing.populations[name].n for name in thing.names(srm.Input)}
+            x = files.read_samples(samples, sizes, label_column, divide)
+            x = {name: times[None] if times.ndim == 1 else times for name, times in x.items()}
+            outputs = srm.first_spikes(thing, x, threads, record=names, progress=progress)
+    if output:
+        files.write_outputs(outputs, output)
+    if as_json:
+        print_json({"outputs": outputs})
+    elif output:
+        print(f"Wrote the outputs of {len(outputs[names[0]]):,} samples to {output}")
+    else:
+        for name, batch in outputs.items():
+            _print_batch(name, batch, largest=isinstance(thing, srm.Model))
+
+
+def _output_names(thing: Any) -> list[str]:
+    if hasattr(thing, "decoders"):
+        names = [decoder.population for decoder in thing.decoders]
+        return [f"{n} ({k + 1})" if names.count(n) > 1 else n for k, n in enumerate(names)]
+    senders = {projection.source for projection in thing.projections}
+    return [name for name in thing.order() if name not in senders]
+
+
+def _print_batch(name: str, batch: Any, largest: bool) -> None:
+    from srm.tables import render
+
+    shown = [sample.ravel() for sample in batch[:_SHOWN]]
+    width = min(len(shown[0]), _SHOWN) if shown else 0
+    rows = [
+        [str(k), str(row.argmax() if largest else row.argmin()), *(f"{v:.5g}" for v in row[:width])]
+        for k, row in enumerate(shown)
+    ]
+    print(render([name, "largest" if largest else "first", *map(str, range(width))], rows))
+    if batch.size > len(shown) * width:
+        print(f"Part of a result of shape {batch.shape}; --output or --json gives all of it.")
+
+
+def info(
+    file: SrmFile,
+    samples: Annotated[Path | None, typer.Argument(help="Samples to count spikes on.")] = None,
+    divide: Divide = 1,
+    label_column: LabelColumn = None,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Describe a model or network, population by population."""
+    import srm
+    from srm_cli.console import load_model
+    from srm_cli.samples import read_for
+    from srm_converters import report
+
+    thing = load_model(file) if samples else srm.load(file)
+    network = getattr(thing, "network", thing)
+    facts = {
+        "kind": type(thing).__name__,
+        "neurons": network.neuron_count,
+        "synapses": network.synapse_count,
+        "populations": {name: repr(group) for name, group in network.populations.items()},
+        "projections": [repr(projection) for projection in network.projections],
+    }
+    text = repr(thing)
+    if isinstance(thing, srm.Model):
+        x = read_for(thing, samples, label_column, divide) if samples else None
+        with progress_bar("Simulating") as progress:
+            table = report(thing, x, threads, progress=progress)
+        facts |= {"depth": network.depth, **table.as_dict()}
+        for side, codings in (("inputs", thing.encoders), ("outputs", thing.decoders)):
+            facts[side] = {coding.population: coding.shape for coding in codings}
+        text += f"\n{table}"
+    if as_json:
+        print_json(facts)
+    else:
+        print(text)

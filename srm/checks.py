@@ -1,5 +1,6 @@
 """Turning what callers pass into checked numbers and arrays."""
 
+import math
 import operator
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -98,6 +99,19 @@ def indices(values: Any, name: str, least: int, stop: int) -> Array:
             f"found {array[np.argmin(allowed)]}"
         )
     return freeze(array.astype(np.int64))
+
+
+def batch(values: Any, shape: tuple[int, ...], name: str) -> Array:
+    """Accept samples in `shape`, with or without axes of length 1, or flattened."""
+    array = real_array(values, name)
+    size = math.prod(shape)
+    same = [n for n in array.shape[1:] if n != 1] == [n for n in shape if n != 1]
+    flat = 1 in (array.ndim - 1, len(shape)) and math.prod(array.shape[1:]) == size
+    if not array.ndim or not (same or flat):
+        wanted = ", ".join(map(str, ("batch", *shape)))
+        hint = "; for one sample, pass x[None]" if array.size == size else ""
+        raise InputError(f"{name} must have shape ({wanted}), not {array.shape}{hint}")
+    return array
 
 
 def set_fields(instance: Any, **fields: Any) -> None:

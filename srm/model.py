@@ -202,7 +202,10 @@ class Model:
             x = {names[0]: next(iter(x.values()))}
         if set(x) != set(names):
             raise InputError(f"the model takes the inputs {names}; pass a list or a dict of them")
-        return {e.population: _as_batch(x[e.population], e) for e in self.encoders}
+        return {
+            e.population: checks.batch(x[e.population], e.shape, f"input {e.population!r}")
+            for e in self.encoders
+        }
 
     def stream(
         self,
@@ -247,21 +250,6 @@ class Model:
         return (
             f"Model({inputs} -> {outputs}, {network.neuron_count:,} neurons, depth {network.depth})"
         )
-
-
-def _as_batch(values: Any, encoder: Encoder) -> Array:
-    """Accept samples in the coding's shape, with or without axes of length 1, or flattened."""
-    batch = checks.real_array(values, f"input {encoder.population!r}")
-    size = math.prod(encoder.shape)
-    same = [n for n in batch.shape[1:] if n != 1] == [n for n in encoder.shape if n != 1]
-    flat = 1 in (batch.ndim - 1, len(encoder.shape)) and math.prod(batch.shape[1:]) == size
-    if not batch.ndim or not (same or flat):
-        wanted = ", ".join(map(str, ("batch", *encoder.shape)))
-        hint = "; for one sample, pass x[None]" if batch.size == size else ""
-        raise InputError(
-            f"input {encoder.population!r} must have shape ({wanted}), not {batch.shape}{hint}"
-        )
-    return batch
 
 
 def _check_range(values: Array, encoder: Encoder, rows: slice) -> None:

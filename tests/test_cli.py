@@ -35,7 +35,7 @@ def outputs(result):
 
 
 def test_run_prints_and_writes(converted):
-    np.savez("x.npz", x=X * 255, y=[1, 2])
+    np.savez("x.npz", X * 255, [1, 2])
     np.testing.assert_allclose(
         outputs(converted("run net.srm x.npz --divide 255 --json")), Y, atol=1e-12
     )
@@ -57,6 +57,7 @@ def test_run_prints_and_writes(converted):
         "0.5, 0.25, 1, 7,\n0, 0.75, 0.125, 3,\n",
         ",a,b,c\n0,0.5,0.25,1\n1,0,0.75,0.125\n",
         ",0,1,2\n0,0.5,0.25,1\n1,0,0.75,0.125\n",
+        ",0,1,2,label\n0,0.5,0.25,1,4\n1,0,0.75,0.125,2\n",
         'a,b,c\n"0,5","0,25",1\n0,"0,75","0,125"\n',
     ],
 )
@@ -70,6 +71,8 @@ def test_tables_as_people_save_them(converted, text):
     [
         ("", "is empty"),
         ("0,1,2\n0.5,0.25,1.0\n", "data or column numbers"),
+        ("40,41,42\n0.5,0.25,1.0\n", "data or column numbers"),
+        ("0,1,2,3\n4,2,3,1\n", "data or column numbers"),
         ("1,0,1,0\n0,0,1,1\n", "--label-column"),
         ("0.5,0.5\n", "2 columns, but a sample has 3"),
         ("0.5,,1\n0,0,0\n", "column 2 of data row 1 is empty"),

@@ -120,3 +120,18 @@ print("torch" in sys.modules)
     assert (
         subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).strip() == b"False"
     )
+
+
+def test_integer_pixels_and_nodes_out_of_order():
+    source = parse("""(uint8[N, 2] x) => (float[N, 2] y) <float[2] c = {100, 20}> {
+        y = Relu(z)
+        z = Sub(f, c)
+        f = Cast<to = 1>(x) }""")
+    y = convert(source, input_range=(0, 255))(np.array([[255, 3]], np.uint8))
+    np.testing.assert_allclose(y, [[155, 0]], atol=1e-9)
+
+
+def test_a_wrong_shape_for_a_free_input_is_named():
+    source = parse("(float[N, M] x) => (float[N, M] y) <float[2] c = {1, 2}> { y = Add(x, c) }")
+    with pytest.raises(srm.InputError, match="input_shape"):
+        convert(source, (3,), (0, 1))

@@ -239,3 +239,66 @@ def test_modules_as_people_keep_them(wrap):
         "casting": lambda: Lambda(lambda x, inner: inner(x.float()), plain),
     }[wrap]()
     np.testing.assert_allclose(convert(source, (4,), (0, 1))(x), plain(x).detach(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        lambda x, a, b: b(a(x).clamp(0, 1e9)),
+        lambda x, a, b: b(a(x).clamp(-1e12, 1e12)),
+        lambda x, a, b: b(a(x).clamp(0.2, 1e30)),
+        lambda x, a, b: b(a(x).relu().cumsum(1)),
+        lambda x, a, b: F.max_pool1d(F.pad(a(x), (1, 1), value=-1e30), 2),
+        lambda x, a, b: a(x).T.index_put((torch.tensor([0]),), x.T[:1]).T,
+    ],
+)
+def test_far_bounds_sums_and_assignments(forward):
+    assert_converts(Lambda(forward, nn.Linear(4, 4), nn.Linear(4, 2)), (4,))
+
+
+@pytest.mark.parametrize("pick", [np.s_[:, :2], np.s_[:, 1], np.s_[:, [0, 0, 1]]])
+def test_part_of_a_softmax_is_refused(pick):
+    source = Lambda(lambda x, a: a(x).softmax(1)[pick], nn.Linear(4, 3))
+    with pytest.raises(srm.InputError, match="whole softmax"):
+        convert(source, (4,), (0, 1))
+
+
+@pytest.mark.parametrize("bound", [1e12, 3e38])
+def test_a_range_that_leaves_no_digits_is_refused(bound):
+    source = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+    with pytest.raises(srm.InputError, match="narrower"):
+        convert(source, input_range=(-bound, bound))
+    x = torch.randn(20, 4)
+    assert verify(convert(source, None, (-bound, bound), x), source, x).max_error < 1e-9
+
+
+@pytest.mark.parametrize("shape", [None, (2, 3, 3)])
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda x, y: (x, y),
+        lambda x, y: list(x),
+        lambda x, y: x.tolist(),
+        lambda x, y: list(x.split(4)),
+        lambda x, y: TensorDataset(x, y),
+        lambda x, y: list(zip(x, y.tolist(), strict=True)),
+        lambda x, y: DataLoader(TensorDataset(x, y, y), 4),
+        lambda x, y: list(DataLoader(TensorDataset(x, y), 3)),
+        lambda x, y: [{"label": y, "image": x}],
+    ],
+)
+def test_calibration_as_people_hold_it(pack, shape):
+    x = torch.rand(6, 2, 3, 3)
+    x[-1] *= 1000
+    source = nn.Sequential(nn.Conv2d(2, 2, 2), nn.ReLU())
+    model = convert(source, shape, calibration=pack(x, torch.arange(6)))
+    assert verify(model, source, x).passed
+
+
+def test_calibration_is_not_dropped_or_reshaped():
+    source, x = nn.Conv2d(2, 2, 2), torch.rand(6, 2, 3, 3)
+    assert verify(convert(source, (2, 3, 3), calibration=[x, x * 1000]), source, x * 1000).passed
+    with pytest.raises(srm.InputError, match="must have shape"):
+        convert(source, (2, 3, 3), calibration=x.permute(0, 2, 3, 1))
+    with pytest.raises(srm.InputError, match="the inputs are"):
+        convert(source, (2, 3, 3), {"inptu": (0, 1)}, x)

@@ -21,6 +21,7 @@ from srm_cli.console import (
     refuse,
 )
 
+_REPORTED = 256  # calibration samples on which the report counts spikes
 OnnxFile = Annotated[Path, typer.Argument(help="An ONNX file.")]
 InputRange = Annotated[
     tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Of every input value.")
@@ -55,7 +56,7 @@ def convert(
     import srm
     import srm_converters
 
-    output = output or Path(source.with_suffix(".srm").name)
+    output = output or Path(f"{source.stem}.srm")
     check_free(output, force)
     if input_range is None and calibration is None:
         raise refuse("pass --input-range LOW HIGH, such as 0 1, or --calibration FILE")
@@ -66,7 +67,7 @@ def convert(
     with progress_bar("Converting"):
         model = srm_converters.convert(source, shape, input_range, samples, construction)
     srm.save(model, output)
-    table = srm_converters.report(model)
+    table = srm_converters.report(model, samples and {k: x[:_REPORTED] for k, x in samples.items()})
     if as_json:
         print_json({"file": str(output), **table.as_dict()})
     else:
@@ -79,15 +80,13 @@ def _read_calibration(
     """Return the samples, and the input shapes if the source or the caller fixes them."""
     import math
 
-    from srm import InputError
     from srm_cli.samples import read_samples
     from srm_converters.sources import open_source
 
     front = open_source(source)
     names = front.input_names(1 if shape else None)
-    try:
-        shapes = front.input_shapes([shape] * len(names))
-    except InputError:  # the samples will tell
+    shapes = [shape] if shape else front.declared_shapes()
+    if shapes is None:  # the samples will tell
         return read_samples(path, dict.fromkeys(names), label, divide), None
     sizes = dict(zip(names, map(math.prod, shapes), strict=True))
     return read_samples(path, sizes, label, divide), shapes

@@ -28,7 +28,7 @@ def read_table(path: Path) -> pd.DataFrame:
     if start is None:
         raise InputError(f"{path} has no rows of numbers; save it as UTF-8 CSV, .npy or .npz")
     header = next((row for row in reversed(rows[:start]) if row), None)
-    if _is_numbered_header(rows[start:], path):
+    if len(header or ()) != width and _is_numbered_header(rows[start:], path):
         header, start = rows[start], start + 1
     commas = any("," in cell and _is_number(cell) for row in rows[start:] for cell in row)
     try:
@@ -41,7 +41,6 @@ def read_table(path: Path) -> pd.DataFrame:
             skipinitialspace=True,
             encoding="utf-8-sig",
             encoding_errors="replace",
-            float_precision="round_trip",
             low_memory=False,
         )
     except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
@@ -73,19 +72,30 @@ def _is_number(cell: str) -> bool:
 def _is_data(row: list[str], width: int) -> bool:
     """Whether a row is numbers, or a full row of which at least half are."""
     numbers = sum(map(_is_number, row))
+    if _LABEL_NAMES.intersection(map(str.lower, row)) and _counts_up([*filter(_is_number, row)]):
+        return False  # numbered columns and a label
     return numbers > 0 and (numbers == len(row) or (len(row) == width and 2 * numbers >= width))
 
 
+def _counts_up(cells: list[str]) -> bool:
+    first = int(cells[0]) if cells and cells[0].isdecimal() else None
+    return first is not None and cells == [str(first + k) for k in range(len(cells))]
+
+
 def _is_numbered_header(rows: list[list[str]], path: Path) -> bool:
-    """Whether the first row is 0, 1, 2, ..., as pandas names columns."""
+    """Whether the first row numbers the columns, as pandas does when they have no names."""
     indexed = not rows[0][0]
     names = rows[0][indexed:]
-    if names != [str(k) for k in range(len(names))]:
+    if not _counts_up(names) or len(rows[0]) == 1:
         return False
-    if indexed or len(names) > 3:
-        return True
     later = [cell for row in rows[1:] for cell in row]
-    if later and not any(cell.isdigit() for cell in later):
+    if indexed or not later:
+        return indexed
+    whole = [int(cell) for cell in later if cell.isdecimal()]
+    like_pandas = names[0] == "0" and len(names) > 3
+    if like_pandas and (not whole or max(whole) < len(names) // 2):
+        return True
+    if like_pandas or not whole:
         raise InputError(
             f"the first row of {path} could be data or column numbers; give the columns names"
         )

@@ -62,10 +62,13 @@ def _read_numpy(path: Path) -> Mapping[str, Array]:
 def _keys(arrays: Mapping[str, Array], sizes: Mapping[str, Any], path: Path) -> dict[str, str]:
     if set(sizes) <= set(arrays):
         return {name: name for name in sizes}
-    usual = list(arrays) if len(arrays) == 1 else [key for key in _USUAL_NAMES if key in arrays]
-    if len(sizes) == len(usual) == 1:
-        return dict.fromkeys(sizes, usual[0])
-    raise InputError(f"{path} must be an .npz file with arrays named {list(sizes)}")
+    size = next(iter(sizes.values()))
+    fitting = [key for key, array in arrays.items() if size == np.prod(array.shape[1:])]
+    for keys in (list(arrays), [key for key in _USUAL_NAMES if key in arrays], fitting):
+        if len(sizes) == len(keys) == 1:
+            return dict.fromkeys(sizes, keys[0])
+    found = f"; it has {list(arrays)}" if len(arrays) > 1 else ""
+    raise InputError(f"{path} must be an .npz file with arrays named {list(sizes)}{found}")
 
 
 def check_output(path: Path | None, count: int) -> None:

@@ -22,6 +22,7 @@ HEADROOM = 64  # a calibrated range is this many times the largest value seen
 _LOOSENESS = (2.0**22, 2.0**12, HEADROOM)  # of a proven range that is used, tried in turn
 _GOOD_ERROR = 5e-11
 _WORST_ERROR = 1e-6
+_WIDE_RANGE = 2.0**17
 _PROBE_WORK = 5e9  # multiplications spent on samples drawn from the range
 
 
@@ -46,10 +47,10 @@ def convert(
     front = open_source(source)
     domains = describe_inputs(front, input_shape, input_range, calibration)
     rng = np.random.default_rng(0)
-    trials = _trial_samples(domains, rng)
+    trials = front.representable(_trial_samples(domains, rng))
     graph, expected = trace(front, domains, trials, kind.native)
     exact = _evaluate(graph, domains, trials)
-    _check_tracing(graph, exact, expected)
+    _check_tracing(front, graph, domains, trials, exact, expected)
     boxes = {d.node: ranges.Box(d.normalised(d.low), d.normalised(d.high)) for d in domains}
     proofs = ranges.prove(graph, boxes)
     seen = ranges.observe(graph, _calibration(graph, domains, rng))
@@ -67,7 +68,31 @@ def convert(
             f"float64 spike times would leave a relative error of {error:.1e}, since the outputs "
             "are tiny beside the values inside the network; pass a narrower input_range"
         )
+    _check_small_inputs(front, model, domains, rng)
     return model
+
+
+def _check_small_inputs(
+    front: Source, model: srm.Model, domains: Sequence[Domain], rng: np.random.Generator
+) -> None:
+    """Refuse a range so wide that it leaves no digits for inputs near 1."""
+    if all(len(d.samples) or np.max(d.scale) <= _WIDE_RANGE for d in domains):
+        return
+    small = [np.clip(rng.uniform(-1, 1, (4, d.node.size)), d.low, d.high) for d in domains]
+    small = [*front.representable(small)]
+    expected = _run_source(front, domains, small)
+    for actual, wanted in zip(
+        model.outputs(small if small[1:] else small[0]), expected, strict=True
+    ):
+        if (error := relative_error(actual, wanted)) > tolerance_for(wanted) / 10:
+            raise ConversionError(
+                f"input_range is so wide that inputs near 1 would have a relative error of "
+                f"{error:.1e}; pass a narrower one, or calibration samples"
+            )
+
+
+def _run_source(front: Source, domains: Sequence[Domain], samples: Sequence[Array]) -> list[Array]:
+    return front.run([x.reshape(-1, *d.shape) for d, x in zip(domains, samples, strict=True)])
 
 
 def _trial_samples(domains: Sequence[Domain], rng: np.random.Generator) -> list[Array]:
@@ -82,7 +107,7 @@ def trace(
 ) -> tuple[Graph, list[Array]]:
     """Return the source's graph, and its own outputs for the (count, size) samples."""
     results = front.trace([domain.tensor() for domain in domains], native)
-    expected = front.run([x.reshape(-1, *d.shape) for d, x in zip(domains, samples, strict=True)])
+    expected = _run_source(front, domains, samples)
     outputs = [as_output(r, y.shape[1:]) for r, y in zip(results, expected, strict=True)]
     return Graph({domain.name: domain.node for domain in domains}, outputs), expected
 
@@ -95,12 +120,24 @@ def _evaluate(graph: Graph, domains: Sequence[Domain], samples: Sequence[Array])
     return [values[output.node] for output in graph.outputs]
 
 
-def _check_tracing(graph: Graph, exact: Sequence[Array], expected: Sequence[Array]) -> None:
+def _check_tracing(
+    front: Source,
+    graph: Graph,
+    domains: Sequence[Domain],
+    samples: Sequence[Array],
+    exact: Sequence[Array],
+    expected: Sequence[Array],
+) -> None:
     """Refuse a source that does something which tracing one sample does not show."""
-    for output, values, wanted in zip(graph.outputs, exact, expected, strict=True):
+    for k, (output, values, wanted) in enumerate(zip(graph.outputs, exact, expected, strict=True)):
         decoder = srm.Decoder("", output.shape, head=output.head, axes=output.axes)
-        error = relative_error(decoder.apply_head(values), wanted)
-        if not error <= 10 * tolerance_for(wanted):
+        size = max(np.abs(wanted).max(), bool(output.head)) or 1.0
+        error = np.abs(decoder.apply_head(values) - wanted).max() / size
+        allowed = 10 * tolerance_for(wanted)
+        if error > allowed and wanted.dtype != np.float64:  # allow for the source's own rounding
+            nudged = _run_source(front, domains, [x * (1 - 2.0**-20) for x in samples])[k]
+            allowed += min(4 * np.abs(nudged - wanted).max() / size, 0.05)
+        if not error <= allowed:
             raise ConversionError(
                 f"the traced operations differ from the source by {error:.1e} of its output; it "
                 "may mix the samples of a batch, keep state, be random, or compute outside its "

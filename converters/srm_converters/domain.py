@@ -8,11 +8,11 @@ import numpy as np
 
 from srm import InputError, checks
 from srm.checks import Array, Values
+from srm_converters.calibration import collect
 from srm_converters.graph import Node
 from srm_converters.tensor import Tensor
 from srm_converters.tracing import Shape, Source
 
-_MAX_CALIBRATION = 1 << 24  # input values kept from the calibration samples
 _MARGIN = 16  # without a range, accept inputs this many spans beyond the calibration samples
 _OWN_SCALE = 2.0**-8  # a feature this much narrower than the widest gets its own scale
 
@@ -58,7 +58,8 @@ def describe_inputs(source: Source, shape: Any, bounds: Any, calibration: Any) -
         raise InputError("pass input_range, such as (0, 1), or calibration samples")
     shapes = None if shape is None else _shapes(shape)
     names = source.input_names(len(shapes) if shapes else None)
-    batches = [None] * len(names) if calibration is None else _samples(calibration, names)
+    known: Sequence[Any] = shapes or source.declared_shapes() or [None] * len(names)
+    batches = [None] * len(names) if calibration is None else collect(calibration, names, known)
     given: Sequence[Any] = shapes or [
         None if batch is None else batch.shape[1:] for batch in batches
     ]
@@ -79,56 +80,18 @@ def _ranges(given: Any, names: Sequence[str]) -> list[Any]:
     if given is None:
         return [(-np.inf, np.inf)] * len(names)
     if isinstance(given, Mapping):
+        if not set(given) <= set(names):
+            raise InputError(f"input_range names {list(given)}, but the inputs are {list(names)}")
         return [given.get(name, (-np.inf, np.inf)) for name in names]
     each = len(names) > 1 and isinstance(given, list | tuple) and len(given) == len(names)
     return list(given) if each and all(np.iterable(g) for g in given) else [given] * len(names)
 
 
-def _samples(given: Any, names: Sequence[str]) -> list[Any]:
-    """Collect one array per input from an array, a tensor, a list or dict of them, or a loader."""
-    is_array = hasattr(given, "shape") or isinstance(given, Mapping | list | tuple)
-    if isinstance(given, list) and given and _is_labelled(given[0]):
-        is_array = False
-    if not is_array and not isinstance(given, Iterable):
-        raise InputError("calibration must be an array, a tensor or a DataLoader")
-    batches, size = [], 0
-    for batch in [given] if is_array else given:
-        batches.append([checks.real_array(x, "calibration") for x in _inputs_of(batch, names)])
-        if (size := size + sum(x.size for x in batches[-1])) > _MAX_CALIBRATION:
-            break
-    if not size or any(x.ndim < 1 for batch in batches for x in batch):
-        raise InputError("calibration holds no samples; it needs a leading batch axis")
-    columns = [np.concatenate(c) if len(c) > 1 else c[0] for c in zip(*batches, strict=True)]
-    step = -(-size // (2 * _MAX_CALIBRATION))
-    return [column[::step] for column in columns]
-
-
-def _is_labelled(batch: Any) -> bool:
-    """Whether this is a loader's batch, such as (images, labels)."""
-    return isinstance(batch, list | tuple) and len(batch) > 0 and getattr(batch[0], "ndim", 0) > 1
-
-
-def _inputs_of(batch: Any, names: Sequence[str]) -> Sequence[Any]:
-    if isinstance(batch, Mapping):
-        batch = [batch[name] for name in names] if set(names) <= set(batch) else [*batch.values()]
-    elif len(names) == 1 and not (_is_labelled(batch) and len(batch) <= 2):
-        batch = [batch]
-    if len(batch) < len(names):
-        raise InputError(f"calibration needs samples for each of the inputs {list(names)}")
-    return batch[: len(names)]
-
-
 def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Domain:
     size = math.prod(shape)
     low, high = _box(bounds, shape)
-    if samples is None:
-        samples = np.empty((0, size))
-    elif samples[0].size != size:
-        raise InputError(
-            f"calibration must have shape (samples, {', '.join(map(str, shape))}), "
-            f"not {samples.shape}"
-        )
-    samples = samples.reshape(-1, size)
+    samples = np.empty((0, size)) if samples is None else samples
+    samples = checks.batch(samples, shape, "calibration").reshape(-1, size)
     checks.check(samples, "calibration")
     if len(samples):
         least, most = samples.min(axis=0).astype(float), samples.max(axis=0).astype(float)

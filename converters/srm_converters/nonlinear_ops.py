@@ -13,6 +13,8 @@ from srm_converters.graph import Maximum, Unit
 from srm_converters.tensor import Tensor, Unsupported, constant, lift, split_axes
 
 _LEAST_SLOPE = 2.0**-16  # a smaller leak needs a clock weight that costs too many digits
+_FAR_BOUND = -(2.0**10)
+_NO_BOUND = -1e29  # stands for -inf in exported models
 
 
 def relu(x: Tensor) -> Tensor:
@@ -43,14 +45,15 @@ def maximum(a: Any, b: Any) -> Tensor:
     a, b = (b, a) if isinstance(b, Tensor) and not isinstance(a, Tensor) else (a, b)
     if isinstance(b, Tensor):
         b = _reusable(b)
-    elif not (unbounded := np.asarray(b) < -1e30).any():
-        b = constant(b)
-    elif unbounded.all():
-        return a + np.zeros(unbounded.shape)
-    else:
-        a = _reusable(a)
-        return a * unbounded + maximum(a, np.where(unbounded, 0, b)) * ~unbounded
-    return relu(a - b) + b
+        return relu(a - b) + b
+    b = constant(b)
+    if (b <= _NO_BOUND).all():
+        return a + np.zeros(b.shape)
+    if not (far := b < _FAR_BOUND).any():
+        return relu(a - b) + b
+    # a + relu(b − a) is the same, and keeps the digits of a.
+    a, sign = _reusable(a), np.where(far, -1.0, 1.0)
+    return relu((a - np.maximum(b, _NO_BOUND)) * sign) + a * far + np.where(far, 0, b)
 
 
 def minimum(a: Any, b: Any) -> Tensor:
@@ -69,7 +72,7 @@ def pooled_maximum(x: Tensor, table: Array, shape: tuple[int, ...], native: bool
 
     `native` neurons take the first of their spikes. Otherwise it is a tree of pairwise maxima.
     """
-    absent = x.bias < -1e30  # padding with -inf
+    absent = x.bias <= _NO_BOUND  # padding with -inf
     if absent.any():
         table = np.where((table >= 0) & absent[table], -1, table)
         x = Tensor(x.shape, x.terms, np.where(absent, 0, x.bias))
@@ -152,23 +155,31 @@ def _at_random_points(*tensors: Tensor) -> list[Array]:
 class Headed:
     """A softmax, sigmoid or the like of x, which converts only at an output.
 
-    Values with the same number in `groups` are normalised together.
+    `places` holds where each value was when the head was applied, from 1. Places with the same
+    entry in `groups` are normalised together.
     """
 
     x: Tensor
     head: str
-    groups: Tensor
+    places: Tensor
+    groups: Array
 
     @classmethod
     def over(cls, x: Tensor, head: str, axes: Iterable[int] = ()) -> "Headed":
         first = x.positions().min(axis=tuple(axes), keepdims=True)
-        return cls(x, head, lift(np.broadcast_to(first + 1, x.shape)))
+        return cls(x, head, lift(x.positions() + 1), np.broadcast_to(first, x.shape).ravel())
 
     def axes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """Find the axes of an output of `shape` that the groups lie along."""
-        groups = self.groups.bias.reshape(shape or (1,))
+        places = self.places.bias.astype(np.int64).reshape(shape or (1,)) - 1
+        groups = self.groups[places]
         axes = tuple(k for k in range(groups.ndim) if not np.diff(groups, axis=k).any())
-        whole = len(np.unique(groups)) == groups.min(axis=axes).size
-        if not groups.all() or ("softmax" in self.head and not whole):
-            raise Unsupported(f"its {self.head} is rearranged in a way that a decoder cannot undo")
+        kept = np.isin(self.groups, groups).sum()
+        whole = kept == places.size == len(np.unique(places))
+        whole &= len(np.unique(groups)) == groups.min(axis=axes).size
+        if (places < 0).any() or ("softmax" in self.head and not whole):
+            raise Unsupported(
+                f"its {self.head} is cut or rearranged in a way that a decoder cannot repeat; "
+                f"return the whole {self.head}"
+            )
         return axes

@@ -58,6 +58,12 @@ def _pad(a: Call) -> list[Tensor]:
     return rearrange([a[0]], lambda n: a.run([n[0], *inputs[1:]], value=None), fill)
 
 
+def _scatter(a: Call) -> list[Tensor]:
+    if a.get("reduction", "none") != "none":
+        raise Unsupported("only plain assignment converts")
+    return rearrange([a[0], a[2]], lambda n: a.run([n[0], a[1], n[1]]))
+
+
 def _resize(a: Call) -> Any:
     if a.get("coordinate_transformation_mode") == "tf_crop_and_resize":
         raise Unsupported("tf_crop_and_resize is not supported")
@@ -185,6 +191,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "Reshape": _reshape,
     "Concat": lambda a: rearrange(a.inputs, a.run),
     "Pad": _pad,
+    **dict.fromkeys(["ScatterND", "ScatterElements"], _scatter),
     **dict.fromkeys(["Resize", "Upsample"], _resize),
     "Cast": _cast,
     "CastLike": lambda a: a[0],
@@ -196,6 +203,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "Neg": lambda a: -a[0],
     "Mul": lambda a: nonlinear.product(a[0], a[1]),
     "Div": lambda a: a[0] / a[1],
+    "ai.onnx.ml.Scaler": lambda a: (a[0] - a.get("offset", 0.0)) * np.array(a.get("scale", 1.0)),
     "MatMul": lambda a: linear.matmul(a[0], a[1]),
     "Gemm": _gemm,
     "Conv": _conv,

@@ -1,5 +1,6 @@
 """The ONNX front end. ONNX Runtime evaluates shapes and constants, one node at a time."""
 
+import graphlib
 import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property
@@ -45,6 +46,19 @@ class OnnxSource:
             raise InputError(f"the model has {len(self.inputs)} input(s), not {count}")
         return ["input"] if len(self.inputs) == 1 else [value.name for value in self.inputs]
 
+    def declared_shapes(self) -> list[Shape] | None:
+        try:
+            return self.input_shapes([None] * len(self.inputs))
+        except InputError:
+            return None
+
+    def representable(self, batches: Sequence[Array]) -> Sequence[Array]:
+        typed = map(_as_declared, batches, self.inputs)
+        return [
+            x if y.dtype.kind == "f" else y.astype(float)
+            for x, y in zip(batches, typed, strict=True)
+        ]
+
     def input_shapes(self, given: Sequence[Shape | None]) -> list[Shape]:
         shapes = []
         for value, shape in zip(self.inputs, given, strict=True):
@@ -83,7 +97,7 @@ class OnnxSource:
         known = {*values, *(name for node in graph.node for name in node.output)}
         if missing := {name for node in graph.node for name in node.input} - known:
             raise InputError(f"the ONNX graph is damaged: nothing produces {sorted(missing)}")
-        steps = [self._step(node, native, fixed_batch) for node in graph.node]
+        steps = [self._step(node, native, fixed_batch) for node in _in_order(graph.node)]
         return interpret(steps, values, [value.name for value in graph.output])
 
     def _step(self, node: onnx.NodeProto, native: bool, fixed_batch: int) -> Step:
@@ -179,6 +193,18 @@ class OnnxSource:
                 raise ConversionError("an output does not have one row per sample")
             chunks.append(outputs)
         return [np.concatenate(column)[:count] for column in zip(*chunks, strict=True)]
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """Put producers first. The format asks for that, but ONNX Runtime does not."""
+    makers = {name: k for k, node in enumerate(nodes) for name in node.output if name}
+    needs = {k: [makers[n] for n in node.input if n in makers] for k, node in enumerate(nodes)}
+    if all(maker < k for k, before in needs.items() for maker in before):
+        return list(nodes)
+    try:
+        return [nodes[k] for k in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError:
+        raise InputError("the ONNX graph is damaged: it has a cycle") from None
 
 
 def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:

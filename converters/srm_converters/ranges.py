@@ -35,6 +35,9 @@ def prove(graph: Graph, inputs: Mapping[Node, Box]) -> dict[Node, Box]:
             before[node] = after[node] = Box(*map(node.apply, after[node.parent]))
             continue
         box = _intervals(node, after)
+        if node.kind == "relu":
+            _raise_dead_biases(node, box)
+        box = Box(box.low + node.bias, box.high + node.bias)
         price += sum(
             cost(w) * (1 if isinstance(w, np.ndarray) else _SPARSE_PRICE) for _, w in node.terms
         )
@@ -50,8 +53,15 @@ def prove(graph: Graph, inputs: Mapping[Node, Box]) -> dict[Node, Box]:
     return before
 
 
+def _raise_dead_biases(node: Unit, sums: Box) -> None:
+    """A ReLU that is off on the whole box stays off with a milder bias, which saves digits."""
+    mild = -4 * np.maximum(-sums.low, sums.high) - 1
+    np.copyto(node.bias, mild, where=node.bias < 256 * mild)
+
+
 def _intervals(node: Unit, boxes: Mapping[Node, Box]) -> Box:
-    centre, radius = node.bias.copy(), np.zeros(node.size)
+    """Bound the weighted sums, without the bias."""
+    centre, radius = np.zeros((2, node.size))
     for parent, weights in node.terms:
         low, high = boxes[parent]
         centre += multiply(weights, (low + high) / 2)

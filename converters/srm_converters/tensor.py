@@ -65,7 +65,7 @@ class Tensor:
         numbers = [self.bias, *(stored(term.weights) for term in self.terms)]
         if not all(np.isfinite(values).all() for values in numbers):
             raise Unsupported("a weight or constant before it is NaN or infinite")
-        return Tensor.of(Unit(self.size, self.terms, self.bias, slope), self.shape)
+        return Tensor.of(Unit(self.size, self.terms, self.bias.copy(), slope), self.shape)
 
     def settle(self) -> None:
         """Give these values a node of their own, which this and all later uses read."""

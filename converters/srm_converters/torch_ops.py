@@ -26,6 +26,18 @@ def _move(a: Call, *names: str) -> list[Tensor]:
     return rearrange(operands, lambda numbers: a.run(**dict(zip(names, numbers, strict=True))))
 
 
+def _assign(a: Call) -> list[Tensor]:
+    if a.accumulate:
+        raise Unsupported("only plain assignment converts")
+    return _move(a, "self", "values")
+
+
+def _cumulative_sum(a: Call) -> Tensor:
+    x = a.self.take(a.self.positions().swapaxes(a.dim, -1))
+    sums = linear.matmul(x, np.triu(np.ones((x.shape[-1],) * 2)))
+    return sums.take(sums.positions().swapaxes(a.dim, -1))
+
+
 def _cast(a: Call) -> Tensor:
     dtype = a.dtype
     if dtype is not None and (not dtype.is_floating_point or dtype.itemsize < 4):
@@ -141,6 +153,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(["slice_scatter", "select_scatter", "copy"], lambda a: _move(a, "self", "src")),
     **dict.fromkeys(["cat", "stack"], lambda a: rearrange(a.tensors, lambda n: a.run(tensors=n))),
     "constant_pad_nd": lambda a: rearrange([a.self], lambda n: a.run(self=n[0], value=0), a.value),
+    "index_put": _assign,
     "_to_copy": _cast,
     # Linear
     "add": lambda a: a.self + a.other * a.alpha,
@@ -150,6 +163,7 @@ OPERATIONS: dict[str, Callable[[Call], Any]] = {
     "mul": lambda a: nonlinear.product(a.self, a.other),
     "div": _divide,
     "sum": lambda a: _sum(a, mean=False),
+    "cumsum": _cumulative_sum,
     "mean": lambda a: _sum(a, mean=True),
     **dict.fromkeys(["mm", "bmm"], lambda a: linear.matmul(a.self, a.mat2)),
     "mv": lambda a: linear.matmul(a.self, a.vec),

@@ -55,6 +55,8 @@ def record(
             reason = str(error).partition("\n")[0]
             if "data-dependent" in reason or "_local_scalar_dense" in reason:
                 reason = "it reads a tensor's value in Python, so it may branch on the data"
+            elif all(shape[:1] == (1,) for shape in shapes):
+                reason += "; note that input_shape has no batch axis"
             raise ConversionError(
                 f"cannot trace the source{stack[-1]} on one sample of shape "
                 f"{', '.join(map(str, shapes))}: {reason}"

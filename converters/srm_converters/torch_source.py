@@ -28,14 +28,18 @@ class TorchSource:
     """A private copy of a module, in eval mode on the CPU."""
 
     def __init__(self, module: nn.Module) -> None:
+        module = getattr(module, "_orig_mod", module)  # inside torch.compile
         # Pruning and weight norm leave computed tensors on a module, which deepcopy refuses.
         computed = {
             id(value): value.detach().clone()
             for part in module.modules()
-            for value in vars(part).values()
+            for value in tree_leaves([*vars(part).values()])
             if isinstance(value, torch.Tensor) and not value.is_leaf
         }
-        self.module = copy.deepcopy(module, computed).cpu()
+        try:
+            self.module = copy.deepcopy(module, computed).cpu()
+        except Exception as error:  # whatever its attributes raise
+            raise InputError(f"the source must allow copy.deepcopy, but: {error}") from error
         with contextlib.suppress(NotImplementedError):  # an exported module has no modes
             self.module.eval()
         floats = (p.dtype for p in self.module.parameters() if p.is_floating_point())
@@ -50,6 +54,12 @@ class TorchSource:
         if count == 1:
             return ["input"]
         return [named[k].name if k < len(named) else f"input{k + 1}" for k in range(count)]
+
+    def declared_shapes(self) -> None:
+        return None
+
+    def representable(self, batches: Sequence[Array]) -> Sequence[Array]:
+        return batches
 
     def input_shapes(self, given: Sequence[Shape | None]) -> list[Shape]:
         if None not in given:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -25,6 +26,12 @@ class Source(Protocol):
 
     def input_names(self, count: int | None) -> list[str]:
         """Name the inputs, of which the caller described `count`."""
+
+    def declared_shapes(self) -> list[Shape] | None:
+        """Return one sample's shape for each input, if the source fixes them."""
+
+    def representable(self, batches: Sequence[Array]) -> Sequence[Array]:
+        """Return the nearest samples that the source's input types can hold."""
 
     def input_shapes(self, given: Sequence[Shape | None]) -> list[Shape]:
         """Return one sample's shape for each input, checking or filling in those `given`."""
@@ -53,6 +60,8 @@ def interpret(
     steps: Sequence[Step], values: dict[Hashable, Any], outputs: Sequence[Hashable]
 ) -> list[Tensor | Headed]:
     """Run the steps that the outputs need. One error lists all that do not convert."""
+    if not outputs:
+        raise ConversionError("the source returns no tensor")
     steps = _needed(steps, outputs)
     uses = Counter(name for step in steps if step.role != "shape" for name in set(step.inputs))
     uses.update(outputs)
@@ -66,9 +75,11 @@ def interpret(
         except Unsupported as error:
             problems[step.label] = str(error)
             results = _stand_ins(step, args)
-        except ValueError:
+        except ValueError as error:
             if not problems:  # after a problem, a stand-in may have the wrong shape
-                raise
+                raise ConversionError(
+                    f"{step.label} does not fit its inputs; check input_shape ({error})"
+                ) from error
             results = _stand_ins(step, args)
         passed_on = step.role in ("moves", "cast") and step.inputs
         for name, result in zip(step.outputs, results, strict=False):
@@ -110,10 +121,10 @@ def _run(
     first = args[0]
     if isinstance(first, Headed) and len(symbolic) == 1:
         if step.role == "log" and first.head == "softmax":
-            return [Headed(first.x, "log_softmax", first.groups)]
+            return [replace(first, head="log_softmax")]
         if step.role in ("moves", "cast"):
-            moved = [step.convert([part, *args[1:]]) for part in (first.x, first.groups)]
-            return [Headed(x, first.head, groups) for x, groups in zip(*moved, strict=True)]
+            moved = [step.convert([part, *args[1:]]) for part in (first.x, first.places)]
+            return [replace(first, x=x, places=places) for x, places in zip(*moved, strict=True)]
     if isinstance(first, Positive) and step.role == "cast":
         return [first]
     for k, (name, arg) in enumerate(zip(step.inputs, args, strict=True)):

@@ -198,7 +198,7 @@ def _pick_bucket(scratch: _Scratch, count: int, bucket: int) -> int:
             inside = np.int64(scratch.slots[np.uint64(start + k)]) >> 1 == bucket
             bits |= np.uint64(inside) << np.uint64(k)
         while bits:
-            event = np.uint64(start) + trailing_zeros(bits)
+            event = np.uint64(start) + trailing_zeros(bits)  # type: ignore[call-arg]
             scratch.picked[picked], scratch.picked_times[picked] = event, scratch.times[event]
             picked += 1
             bits &= bits - np.uint64(1)

@@ -20,7 +20,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= layers converted
+BENCHMARKS ?= layers converted recurrent
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 

@@ -3,21 +3,39 @@
 import importlib
 from types import ModuleType
 
+from srm import connect
 from srm.convolution import Convolution
 from srm.errors import InputError, LimitError, MissingExtraError, SRMError, WindowError
 from srm.feedforward import first_spikes
 from srm.files import load, save
 from srm.model import Decoder, Encoder, Model, Window
 from srm.network import Network, Projection
-from srm.populations import Clock, Input, Neurons, Population
-from srm.responses import Linear, PiecewiseLinear, Response, Step
-from srm.spikes import Spikes
+from srm.populations import LIF, Clock, Input, Neurons, Poisson, Population
+from srm.responses import (
+    Alpha,
+    Delta,
+    DoubleExponential,
+    Exponential,
+    Linear,
+    PiecewiseLinear,
+    Response,
+    Step,
+)
+from srm.runs import Run
+from srm.simulation import Simulator, simulate
+from srm.spikes import Current, Spikes
 
 __all__ = [
+    "LIF",
+    "Alpha",
     "Clock",
     "Convolution",
+    "Current",
     "Decoder",
+    "Delta",
+    "DoubleExponential",
     "Encoder",
+    "Exponential",
     "Input",
     "InputError",
     "LimitError",
@@ -27,17 +45,22 @@ __all__ = [
     "Network",
     "Neurons",
     "PiecewiseLinear",
+    "Poisson",
     "Population",
     "Projection",
     "Response",
+    "Run",
     "SRMError",
+    "Simulator",
     "Spikes",
     "Step",
     "Window",
     "WindowError",
+    "connect",
     "first_spikes",
     "load",
     "save",
+    "simulate",
 ]
 
 

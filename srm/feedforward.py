@@ -10,7 +10,7 @@ from srm import checks
 from srm._layer import Layer
 from srm.checks import Array
 from srm.errors import InputError
-from srm.network import Network
+from srm.network import Network, as_network
 from srm.parallel import Progress, run_in_chunks
 from srm.populations import Clock, Input, Neurons
 
@@ -38,6 +38,9 @@ class Plan:
                         "ignore; use srm.simulate, or refractory=inf"
                     )
                 self.layers[name] = Layer(population, incoming[name], populations)
+            elif not isinstance(population, Input):
+                kind = type(population).__name__
+                raise InputError(f"population {name!r} is {kind}, which needs srm.simulate")
         self.chunk = min(max(_CHUNK_NEURONS // network.neuron_count, 1), _CHUNK_SAMPLES)
 
     def fire(self, inputs: Mapping[str, Array], count: int, out: Mapping[str, Array]) -> dict:
@@ -56,11 +59,7 @@ _plans: WeakKeyDictionary[Network, Plan] = WeakKeyDictionary()
 
 def plan_for(network: Network) -> Plan:
     """Return the network's plan, which is kept for as long as the network lives."""
-    if not isinstance(network, Network):
-        raise InputError(
-            f"expected an srm.Network, not {type(network).__name__}; a Model has one in .network"
-        )
-    plan = _plans.get(network)
+    plan = _plans.get(as_network(network))
     if plan is None:
         plan = _plans[network] = Plan(network)
     return plan

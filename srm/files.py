@@ -75,7 +75,9 @@ def load(path: PathLike) -> Any:
     """Read the `Model` or `Network` that `save` wrote. No code in the file is ever run."""
     thing = read(path)
     if not isinstance(thing, Model | Network):
-        raise InputError(f"{path} holds neither a Model nor a Network")
+        raise InputError(
+            f"{path} holds neither a Model nor a Network; for a checkpoint, use Simulator.load"
+        )
     return thing
 
 
@@ -104,10 +106,17 @@ def read(path: PathLike) -> Any:
             tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path} is not a .srm file, or is damaged ({error})") from error
-    try:
+    with refusing_damage(path):
         if metadata["crc32"] != _checksum(metadata["content"], tensors):
             raise ValueError("its checksum is wrong")
         return _build(json.loads(metadata["content"]), tensors)
+
+
+@contextmanager
+def refusing_damage(path: PathLike) -> Iterator[None]:
+    """Blame the file for whatever goes wrong while its content is rebuilt."""
+    try:
+        yield
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is damaged: {error}; restore it or save it again") from error
 

@@ -13,8 +13,8 @@ from srm import checks
 from srm.checks import Array
 from srm.convolution import Convolution
 from srm.errors import InputError
-from srm.populations import Neurons, Population
-from srm.responses import Linear, Response
+from srm.populations import LIF, Neurons, Population
+from srm.responses import Linear, Response, has_impulse
 from srm.weights import Weights, as_weights, stored, synapse_count
 
 
@@ -147,8 +147,10 @@ class Network:
             raise InputError(f"projections must be srm.Projection objects, not {projection!r}")
         source = self.population(projection.source)
         target = self.population(projection.target)
-        if not isinstance(target, Neurons):
+        if not isinstance(target, Neurons | LIF):
             raise InputError(f"{projection.label}: {type(target).__name__} cannot receive spikes")
+        if isinstance(target, Neurons) and has_impulse(projection.response):
+            raise InputError(f"{projection.label}: only LIF takes Delta; for Neurons, use Step")
         if projection.weights.shape != (target.n, source.n):
             raise InputError(
                 f"{projection.label}: weights must be (targets, sources) = "
@@ -171,6 +173,15 @@ class Network:
         for projection in self.projections:
             onto[projection.target].append(projection)
         return onto
+
+    def all_projections(self) -> list[Projection]:
+        """Return the projections, and each after-spike kernel as one from a neuron to itself."""
+        own = [
+            Projection(name, name, sparse.eye_array(population.n), 0.0, population.after_spike)
+            for name, population in self.populations.items()
+            if isinstance(population, Neurons) and population.after_spike
+        ]
+        return [*self.projections, *own]
 
     def order(self) -> list[str]:
         """Return the populations' names, sources before targets. A cycle is an error."""
@@ -214,3 +225,12 @@ class Network:
         lines = [f"  {name!r}: {population}" for name, population in self.populations.items()]
         lines += [f"  {projection}" for projection in self.projections]
         return "\n".join([f"Network({self.neuron_count:,} neurons", *lines, ")"])
+
+
+def as_network(given: Any) -> Network:
+    """Refuse anything but a network."""
+    if not isinstance(given, Network):
+        raise InputError(
+            f"expected an srm.Network, not {type(given).__name__}; a Model has one in .network"
+        )
+    return given

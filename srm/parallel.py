@@ -1,10 +1,13 @@
 """Running independent pieces of work on threads."""
 
 import os
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from srm import checks
 
@@ -18,6 +21,23 @@ def thread_count(threads: int | None) -> int:
     if threads is not None:
         return checks.integer(threads, "threads")
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[list[Any]]:
+    """Hold Ctrl-C back until the block ends. The list that this yields then has an entry."""
+    caught: list[Any] = []
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield caught
+        return
+    signal.signal(signal.SIGINT, lambda *details: caught.append(details))
+    try:
+        yield caught
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        handler(*caught[0])
 
 
 def map_in_order(

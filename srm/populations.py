@@ -9,7 +9,7 @@ import numpy as np
 from srm import checks
 from srm.checks import Array, Values
 from srm.errors import InputError, LimitError
-from srm.responses import Response
+from srm.responses import Response, has_impulse
 
 MAX_NEURONS = 2**31 - 1
 
@@ -85,3 +85,40 @@ class Neurons(Population):
         self._check(threshold="finite and > 0", refractory="≥ 0", deadline="finite or inf")
         if not isinstance(self.after_spike, Response | None):
             raise InputError(f"after_spike must be a response or None, not {self.after_spike!r}")
+        if self.after_spike and has_impulse(self.after_spike):
+            raise InputError("after_spike cannot be Delta, which only LIF takes")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LIF(Population):
+    """Leaky integrate-and-fire neurons: τ·dv/dt = rest − v + I, where I sums the responses.
+
+    When v reaches `threshold`, it is held at `reset` for `refractory`, while I keeps evolving.
+    `reset` and `initial` default to `rest`.
+    """
+
+    tau: Values
+    rest: Values = 0.0
+    threshold: Values = 1.0
+    reset: Values = None  # type: ignore[assignment]  # filled in below
+    refractory: Values = 0.0
+    initial: Values = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        for name in ("reset", "initial"):
+            if getattr(self, name) is None:
+                checks.set_fields(self, **{name: self.rest})
+        voltages = dict.fromkeys(("rest", "threshold", "reset", "initial"), "finite")
+        self._check(tau="finite and > 0", refractory="≥ 0", **voltages)
+        if np.any(self.reset >= self.threshold):
+            raise InputError("LIF reset must be below the threshold, or it would fire without end")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Poisson(Population):
+    """`n` independent Poisson processes. `rate` is per unit of time: 0.02 is 20 Hz in ms."""
+
+    rate: Values
+
+    def __post_init__(self) -> None:
+        self._check(rate="finite and ≥ 0")

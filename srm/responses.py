@@ -14,9 +14,15 @@ from srm import checks
 from srm.checks import Array
 from srm.errors import InputError
 
+IMPULSE = -1
+_SAME_TAU = 3e-5  # closer than this, the limit is more accurate than the difference
+
 
 class Term(NamedTuple):
-    """size · x^power · exp(−rate · x), for x = s − onset ≥ 0 (or > 0 if `late`)."""
+    """size · x^power · exp(−rate · x), for x = s − onset ≥ 0 (or > 0 if `late`).
+
+    The power is 0 or 1, or `IMPULSE` for a jump of a membrane.
+    """
 
     size: float
     power: int = 0
@@ -26,7 +32,12 @@ class Term(NamedTuple):
 
 
 class Response(ABC):
-    """The base of all responses. Calling one gives its value at the times `s`."""
+    """The base of all responses. Calling one gives its value at the times `s`.
+
+    Responses can be scaled and added, as in `-2 * Exponential(10) - Exponential(100)`.
+    """
+
+    __array_ufunc__ = None  # so that a NumPy number times a response calls `__rmul__`
 
     @abstractmethod
     def terms(self) -> tuple[Term, ...]:
@@ -36,9 +47,31 @@ class Response(ABC):
         s = np.asarray(s, np.float64)
         total = np.zeros(s.shape)
         for size, power, rate, onset, late in self.terms():
+            if power == IMPULSE:
+                raise InputError("a Delta response is a jump, and has no value to evaluate")
             x = np.maximum(s - onset, 0)
             total += size * x**power * np.exp(-rate * x) * (s > onset if late else s >= onset)
         return total
+
+    def __mul__(self, factor: float) -> "Response":
+        return Mixture((self,), (factor,))
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> "Response":
+        return self * -1.0
+
+    def __add__(self, other: "Response") -> "Response":
+        return Mixture((self, other), (1.0, 1.0))
+
+    def __sub__(self, other: "Response") -> "Response":
+        return Mixture((self, other), (1.0, -1.0))
+
+    def _check_times(self, *names: str) -> None:
+        for name in names:
+            label = f"{type(self).__name__} {name}"
+            value = checks.number(getattr(self, name), label, "finite and > 0")
+            checks.set_fields(self, **{name: value})
 
 
 @dataclass(frozen=True)
@@ -87,3 +120,82 @@ class PiecewiseLinear(Response):
         terms.append(Term(self.values[0], onset=self.times[0]))
         terms.append(Term(-self.values[-1], onset=self.times[-1], late=True))
         return tuple(term for term in terms if term.size)
+
+
+@dataclass(frozen=True)
+class Exponential(Response):
+    """exp(−s/τ)."""
+
+    tau: float
+
+    def __post_init__(self) -> None:
+        self._check_times("tau")
+
+    def terms(self) -> tuple[Term, ...]:
+        return (Term(1.0, rate=1 / self.tau),)
+
+
+@dataclass(frozen=True)
+class Alpha(Response):
+    """(s/τ)·exp(1 − s/τ), which peaks at 1."""
+
+    tau: float
+
+    def __post_init__(self) -> None:
+        self._check_times("tau")
+
+    def terms(self) -> tuple[Term, ...]:
+        return (Term(math.e / self.tau, 1, 1 / self.tau),)
+
+
+@dataclass(frozen=True)
+class DoubleExponential(Response):
+    """exp(−s/decay) − exp(−s/rise), scaled to peak at 1. Equal times give `Alpha`."""
+
+    rise: float
+    decay: float
+
+    def __post_init__(self) -> None:
+        self._check_times("rise", "decay")
+
+    def terms(self) -> tuple[Term, ...]:
+        slow, fast = sorted((1 / self.rise, 1 / self.decay))
+        if fast - slow < _SAME_TAU * slow:
+            return Alpha(2 / (slow + fast)).terms()
+        peak_time = math.log1p((fast - slow) / slow) / (fast - slow)
+        size = math.exp(slow * peak_time) * fast / (fast - slow)
+        return Term(size, rate=slow), Term(-size, rate=fast)
+
+
+@dataclass(frozen=True)
+class Delta(Response):
+    """Onto `LIF` only: the potential jumps by the weight, unless the neuron is refractory."""
+
+    def terms(self) -> tuple[Term, ...]:
+        return (Term(1.0, IMPULSE),)
+
+
+@dataclass(frozen=True)
+class Mixture(Response):
+    """Σ factor · response: what scaling and adding responses gives."""
+
+    responses: tuple[Response, ...]
+    factors: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        responses = tuple(self.responses)
+        if not all(isinstance(response, Response) for response in responses):
+            raise InputError("only responses can be added to a response")
+        factors = tuple(checks.number(f, "the factor of a response") for f in self.factors)
+        if len(factors) != len(responses):
+            raise InputError("a Mixture needs one factor for each response")
+        checks.set_fields(self, responses=responses, factors=factors)
+
+    def terms(self) -> tuple[Term, ...]:
+        parts = zip(self.responses, self.factors, strict=True)
+        return tuple(t._replace(size=t.size * f) for part, f in parts for t in part.terms())
+
+
+def has_impulse(response: Response) -> bool:
+    """Whether a response makes a membrane jump."""
+    return any(term.power == IMPULSE for term in response.terms())

@@ -1,4 +1,4 @@
-"""Spike trains of one population."""
+"""Signals in time: the spikes of one population, and stepwise currents."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from srm import checks
 from srm.errors import InputError
+from srm.network import Network
 from srm.populations import MAX_NEURONS
 
 
@@ -50,3 +51,36 @@ class Spikes:
     def __repr__(self) -> str:
         span = f" from {self.times[0]:g} to {self.times[-1]:g}" if len(self) else ""
         return f"Spikes({len(self):,}{span})"
+
+    def check_fit(self, network: Network, name: str) -> None:
+        """Refuse spikes of neurons that the population does not have."""
+        size = network.population(name).n
+        if len(self) and self.neurons.max() >= size:
+            raise InputError(
+                f"{name!r} has neurons 0 to {size - 1}, but its spikes name {self.neurons.max()}"
+            )
+
+    def trains(self, n: int) -> list[Any]:
+        """Return the spike times of each of `n` neurons."""
+        order = np.argsort(self.neurons, kind="stable")
+        return np.split(self.times[order], np.searchsorted(self.neurons[order], np.arange(1, n)))
+
+
+@dataclass(frozen=True, eq=False)
+class Current:
+    """A stepwise drive: 0 at first, and `values[k]` from `times[k]` on.
+
+    `values` is (steps,) or (steps, neurons). `LIF` adds it to I, and `Neurons` to the potential.
+    """
+
+    times: Any
+    values: Any
+
+    def __post_init__(self) -> None:
+        times = np.atleast_1d(checks.constant(self.times, "Current times"))
+        values = np.atleast_1d(checks.constant(self.values, "Current values"))
+        if times.ndim != 1 or not times.size or values.ndim > 2 or len(values) != len(times):
+            raise InputError("Current needs a list of times, and a value or a row for each")
+        if (np.diff(times) <= 0).any():
+            raise InputError("Current times must increase")
+        checks.set_fields(self, times=times, values=values)

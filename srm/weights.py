@@ -26,8 +26,7 @@ def as_weights(values: Any, name: str, rule: str = "finite") -> Weights:
         return values
     checks.real_array(np.empty(0, values.dtype), name)
     try:
-        matrix = sparse.csr_array(values, dtype=np.float64, copy=True)
-        matrix.check_format(full_check=True)
+        matrix = _copy_as_csr(values)
     except ValueError as error:
         raise InputError(f"{name} is not a valid sparse matrix: {error}") from error
     matrix.sum_duplicates()
@@ -35,6 +34,16 @@ def as_weights(values: Any, name: str, rule: str = "finite") -> Weights:
     for part in (matrix.data, matrix.indices, matrix.indptr):
         checks.freeze(part)
     return matrix
+
+
+def _copy_as_csr(values: Any) -> sparse.csr_array:
+    """Copy with 32-bit indices where they fit, and no second copy on the way."""
+    if hasattr(values, "check_format"):
+        values.check_format(full_check=True)
+    given, copy = sparse.csr_array(values), values.format == "csr" or None
+    index = np.int32 if max(*given.shape, given.nnz) < 2**31 else np.int64
+    parts = (given.data, np.float64), (given.indices, index), (given.indptr, index)
+    return sparse.csr_array(tuple(np.array(x, kind, copy=copy) for x, kind in parts), given.shape)
 
 
 def stored(weights: Weights) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from srm._engine.jit import Array, helper, kernel
+from srm._engine.jit import Array, helper, kernel, signed, unsigned
 from srm._engine.order import SHORT, rank_in_order, sort_by_time
 from srm._engine.simd import LANES, add_pair
 
@@ -68,17 +68,17 @@ def _collect(
     ramps = bends = jumps = count = 0
     for term, projection in enumerate(wiring.term_projections):
         row, shift = wiring.rows[projection, neuron], wiring.shifts[projection, neuron]
-        length = np.int64(wiring.starts[row + 1] - wiring.starts[row])
-        begin, at = wiring.starts[row], np.uint64(count)
+        length = signed(wiring.starts[row + 1] - wiring.starts[row])
+        begin, at = wiring.starts[row], unsigned(count)
         onset, size = wiring.term_onsets[term], wiring.term_sizes[term]
         if length > SHORT and columns[begin] + length - 1 == columns[wiring.starts[row + 1] - 1]:
-            cell = np.uint64(shift + columns[begin])  # consecutive columns vectorise
-            for k in range(np.uint64(length)):
+            cell = unsigned(shift + columns[begin])  # consecutive columns vectorise
+            for k in range(unsigned(length)):
                 times[at + k] = arrivals[sample, cell + k] + delays[begin + k] + onset
                 sizes[at + k] = weights[begin + k] * size
         else:
-            for k in range(np.uint64(length)):
-                cell = np.uint64(shift + columns[begin + k])
+            for k in range(unsigned(length)):
+                cell = unsigned(shift + columns[begin + k])
                 times[at + k] = arrivals[sample, cell] + delays[begin + k] + onset
                 sizes[at + k] = weights[begin + k] * size
         if wiring.term_kinds[term] == LATE_JUMP:  # moved only for sorting; the walk moves it back
@@ -185,7 +185,7 @@ def _fill_buckets(
     for k in range(bends):
         add_pair(totals, 2 * slots[k], sizes[k], moments[k])
     for k in range(bends, count):
-        totals[slots[np.uint64(k)], 1] -= sizes[np.uint64(k)]
+        totals[slots[unsigned(k)], 1] -= sizes[unsigned(k)]
 
 
 @helper
@@ -193,15 +193,15 @@ def _pick_bucket(scratch: _Scratch, count: int, bucket: int) -> int:
     """List a bucket's events. Each 64 are tested at once, giving a word of bits."""
     picked = 0
     for start in range(0, count, 64):
-        bits = np.uint64(0)
+        bits = unsigned(0)
         for k in range(min(count - start, 64)):
-            inside = np.int64(scratch.slots[np.uint64(start + k)]) >> 1 == bucket
-            bits |= np.uint64(inside) << np.uint64(k)
+            inside = signed(scratch.slots[unsigned(start + k)]) >> 1 == bucket
+            bits |= unsigned(inside) << unsigned(k)
         while bits:
-            event = np.uint64(start) + trailing_zeros(bits)  # type: ignore[call-arg]
+            event = unsigned(start) + trailing_zeros(bits)  # type: ignore[call-arg]
             scratch.picked[picked], scratch.picked_times[picked] = event, scratch.times[event]
             picked += 1
-            bits &= bits - np.uint64(1)
+            bits &= bits - unsigned(1)
     return picked
 
 
@@ -289,6 +289,6 @@ def fill_earliest(wiring: Wiring, arrivals: Array, out: Array) -> None:
             for projection in range(len(wiring.rows)):
                 row, shift = wiring.rows[projection, neuron], wiring.shifts[projection, neuron]
                 for k in range(starts[row], starts[row + 1]):
-                    time = arrivals[sample, np.uint64(shift + columns[k])] + delays[k]
+                    time = arrivals[sample, unsigned(shift + columns[k])] + delays[k]
                     earliest = min(earliest, time)
             out[sample, neuron] = earliest

@@ -4,11 +4,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Index casts. An unsigned index is not tested for wrapping around, but mixes badly with signed.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 # No fastmath: inf means "no spike", and reassociation would change ties.
 _OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": False, "error_model": "numpy"}
@@ -27,4 +32,23 @@ def helper(function: Function) -> Function:
 
     That lets Numba drop reference counting, which is an atomic operation per array and call.
     """
-    return cast(Function, register_jitable(**_OPTIONS, forceinline=True, _nrt=False)(function))
+    return _part(function, forceinline=True)
+
+
+def fused(function: Function) -> Function:
+    """As `helper`, but a·b + c may be rounded once, in one instruction."""
+    return _part(function, forceinline=True, fastmath={"contract"})
+
+
+def subroutine(function: Function) -> Function:
+    """As `helper`, for a part that is too large to repeat at each call."""
+    return _part(function)
+
+
+def view(function: Function) -> Function:
+    """Compile a part that returns a slice of an array, which a `helper` may not."""
+    return cast(Function, register_jitable(**_OPTIONS, inline="always", _nrt=True)(function))
+
+
+def _part(function: Function, **options: Any) -> Function:
+    return cast(Function, register_jitable(**(_OPTIONS | options), _nrt=False)(function))

@@ -68,11 +68,12 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
+def emitter(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare a function that writes LLVM code."""
     return intrinsic(function)
 
 
-@_intrinsic
+@emitter
 def load(_: Any, array: Any, index: Any) -> Any:
     """Read `LANES` values from a flat index of a contiguous array."""
 
@@ -83,7 +84,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return _vector(array, index), emit
 
 
-@_intrinsic
+@emitter
 def store(_: Any, array: Any, index: Any, values: Any) -> Any:
     """Write a vector at a flat index of a contiguous array."""
 
@@ -94,13 +95,13 @@ def store(_: Any, array: Any, index: Any, values: Any) -> Any:
     return types.void(array, index, _vector), emit
 
 
-@_intrinsic
+@emitter
 def splat(_: Any, value: Any) -> Any:
     """Repeat a number in every lane."""
     return _vector(types.float64), lambda _, builder, __, args: _spread(builder, args[0])
 
 
-@_intrinsic
+@emitter
 def splat_at(_: Any, array: Any, index: Any) -> Any:
     """Repeat the value at a flat index of a contiguous array in every lane."""
 
@@ -110,7 +111,7 @@ def splat_at(_: Any, array: Any, index: Any) -> Any:
     return _vector(array, index), emit
 
 
-@_intrinsic
+@emitter
 def lane(_: Any, values: Any, index: Any) -> Any:
     """Return one lane."""
     return types.float64(_vector, index), lambda _, builder, __, args: builder.extract_element(
@@ -118,7 +119,7 @@ def lane(_: Any, values: Any, index: Any) -> Any:
     )
 
 
-@_intrinsic
+@emitter
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """Return a·b + c, in one instruction where the processor has it."""
 
@@ -130,7 +131,7 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     return _vector(_vector, _vector, _vector), emit
 
 
-@_intrinsic
+@emitter
 def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """Return `then` in the lanes where a < b, and `otherwise` in the rest."""
 
@@ -140,7 +141,7 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return _vector(*[_vector] * 4), emit
 
 
-@_intrinsic
+@emitter
 def where_negative(_: Any, a: Any, then: Any, otherwise: Any) -> Any:
     """Select by the sign bit of `a`, which on AVX2 needs no comparison."""
 
@@ -151,7 +152,7 @@ def where_negative(_: Any, a: Any, then: Any, otherwise: Any) -> Any:
     return _vector(*[_vector] * 3), emit
 
 
-@_intrinsic
+@emitter
 def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     """Add two numbers to neighbours at a flat index, with one load and one store."""
 
@@ -167,7 +168,7 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:
-    @_intrinsic
+    @emitter
     def apply(_: Any, a: Any, b: Any) -> Any:
         return _vector(a, b), lambda _, builder, __, args: getattr(builder, instruction)(*args)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srm._engine.jit import Array, helper, kernel
+from srm._engine.jit import Array, helper, kernel, unsigned
 from srm._engine.simd import LANES, aligned_zeros, fma, load, splat, splat_at, store
 
 _ROWS = 6  # sites whose sums stay in registers together
@@ -103,6 +103,6 @@ def add_product(stencil: Stencil, cells: Array, out: Array) -> None:
                 for i in range(min(_ROWS, count - row)):
                     sample_i, site_i = sample_of[row + i], site_of[row + i]
                     for j in range(width):
-                        neuron = targets[site_i, np.uint64(channel + j)]
+                        neuron = targets[site_i, unsigned(channel + j)]
                         if neuron >= 0:
                             out[sample_i, neuron] += tile[i, j]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srm._engine.jit import Array, helper, kernel
+from srm._engine.jit import Array, helper, kernel, unsigned
 from srm._engine.order import SHORT, insert_in_order, sort_by_time
 from srm._engine.simd import (
     LANES,
@@ -92,10 +92,10 @@ def _make_keys(
         scale = (top - 1) / max(last[sample] - origin, 1e-290)
         if taps[-1] == len(taps) - 1:  # consecutive cells vectorise
             for k in range(len(taps)):
-                times[row, k] = arrivals[sample, np.uint64(cell + k)]
+                times[row, k] = arrivals[sample, unsigned(cell + k)]
         else:
             for k in range(len(taps)):
-                times[row, k] = arrivals[sample, np.uint64(cell + taps[k])]
+                times[row, k] = arrivals[sample, unsigned(cell + taps[k])]
         for k in range(len(taps)):
             level = (times[row, k] - origin) * scale
             keys[row, k] = np.int32(level if level < top else top) << bits | k
@@ -178,7 +178,7 @@ def _sweep_tile(
     while begin < count:
         end = _stretch_end(times, row, begin, count)
         for k in range(begin, end):
-            wait, tap = splat_at(waits, row * width + k), taps[row, np.uint64(k)] * LANES
+            wait, tap = splat_at(waits, row * width + k), taps[row, unsigned(k)] * LANES
             excess0, slope0 = _receive(excess0, slope0, wait, load(panels, at0 * width + tap))
             excess1, slope1 = _receive(excess1, slope1, wait, load(panels, at1 * width + tap))
             excess2, slope2 = _receive(excess2, slope2, wait, load(panels, at2 * width + tap))

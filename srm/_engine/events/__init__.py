@@ -1,0 +1,1 @@
+"""The event loop of `simulate`. docs/simulating.md describes the algorithm."""

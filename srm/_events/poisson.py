@@ -1,0 +1,47 @@
+"""Poisson spikes as a pure function of the seed, so that chunks and threads cannot change them."""
+
+import math
+import zlib
+
+import numpy as np
+
+from srm._events.machine import Train
+from srm.populations import Poisson
+
+
+class PoissonSource:
+    """Time is cut into slabs, each with a random stream of its own."""
+
+    def __init__(self, population: Poisson, name: str, seed: int) -> None:
+        self.n, self._key = population.n, (seed, zlib.crc32(name.encode()))
+        self._shares = np.cumsum(population.rate) if np.ndim(population.rate) else None
+        self._total = float(population.each("rate").sum())
+        spikes = min(max(16 * self.n, 1 << 12), 1 << 17)
+        self._length = 2.0 ** math.ceil(math.log2(spikes / max(self._total, 1e-200)))
+        self._cached: tuple[int, Train] | None = None
+
+    def known_until(self, start: float) -> float:
+        """Return the end of the slab that holds `start`."""
+        return (start // self._length + 1) * self._length
+
+    def between(self, start: float, stop: float) -> Train:
+        """Return the spikes from `start` up to `stop`, which is at most `known_until(start)`."""
+        index = int(start // self._length)
+        if self._cached is None or self._cached[0] != index:
+            self._cached = index, self._slab(index)
+        times, neurons = self._cached[1]
+        span = slice(*np.searchsorted(times, [start, stop]))
+        return times[span], neurons[span]
+
+    def _slab(self, index: int) -> Train:
+        rng = np.random.Generator(np.random.SFC64([*self._key, index % 2**64]))
+        count = rng.poisson(self._total * self._length)
+        times = rng.standard_exponential(count + 1)
+        np.cumsum(times, out=times)  # scaled to the slab, these are sorted uniform numbers
+        times *= self._length / times[-1]
+        times += index * self._length
+        if self._shares is None:
+            return times[:-1], rng.integers(self.n, size=count, dtype=np.uint32)
+        return times[:-1], np.searchsorted(
+            self._shares, rng.random(count) * self._shares[-1], "right"
+        )

@@ -41,7 +41,9 @@ class Scoreboard:
     """Rows of measured ratios beside their targets, printed on leaving the `with` block."""
 
     def __init__(self, title):
-        self.table = Table("Work", "Ours", "Against", "Theirs", "Ratio", "Target", "", title=title, box=None)
+        self.table = Table(
+            "Work", "Ours", "Against", "Theirs", "Ratio", "Target", "", title=title, box=None
+        )
 
     def faster(self, work, ours, peer, theirs, target=None):
         met = target and theirs / ours >= target

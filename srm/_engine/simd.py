@@ -27,6 +27,7 @@ def _has_avx512() -> bool:
 # Two registers on x86, four on Arm. Six vectors then fill most of the register file.
 LANES = 16 if _has_avx512() else 8
 
+ORDERS = 8  # of `pair_polynomial`
 _LLVM_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 Vector = Any
 
@@ -165,6 +166,42 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
         builder.store(builder.fadd(builder.load(address, align=8), pair), address, align=8)
 
     return types.void(array, index, types.float64, types.float64), emit
+
+
+@emitter
+def pair_polynomial(_: Any, array: Any, index: Any, x: Any) -> Any:
+    """Evaluate two polynomials, whose `ORDERS` coefficients alternate, the highest first."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair, lanes = ir.VectorType(ir.DoubleType(), 2), [ir.IntType(32)(k) for k in range(2)]
+        address = _address(context, builder, signature, args, 2 * ORDERS)
+        address = builder.bitcast(address, pair.as_pointer())
+        kind = ir.FunctionType(pair, [pair] * 3)
+        step = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v2f64")
+        both, total = pair(ir.Undefined), builder.load(address, align=8)
+        for place in lanes:
+            both = builder.insert_element(both, args[2], place)
+        for order in range(1, ORDERS):
+            term = builder.load(builder.gep(address, [ir.IntType(64)(order)]), align=8)
+            total = builder.call(step, [total, both, term])
+        values = [builder.extract_element(total, place) for place in lanes]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(types.float64, 2)(array, index, types.float64), emit
+
+
+@emitter
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Begin to load an element into the cache. The index may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[ir.IntType(32)] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *(ir.IntType(32)(k) for k in (0, 3, 1))])
+
+    return types.void(array, types.intp), emit
 
 
 def _define_operator(operation: Callable[..., Any], instruction: str) -> None:

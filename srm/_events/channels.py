@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from srm._engine.dynamics import CHANNEL, MEMBRANE, unit_responses
-from srm._engine.events.tables import LEVELS, ORDERS, SEGMENTS
+from srm._engine.events.tables import LEVELS, SEGMENTS
+from srm._engine.simd import ORDERS
 from srm.checks import Array
 from srm.responses import IMPULSE, Response, Term
 

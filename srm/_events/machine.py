@@ -8,8 +8,8 @@ import numpy as np
 from srm._engine.events import loop, tables
 from srm._engine.events.barrier import new_barrier
 from srm._engine.events.neurons import BURST
-from srm._engine.events.tournament import ENTRY, empty_tree, enter_all
-from srm._engine.simd import LANES, aligned_zeros
+from srm._engine.events.tournament import ENTRY, empty_tree
+from srm._engine.simd import aligned_zeros
 from srm._events.channels import Dynamics
 from srm._events.neurons import build_neurons, rates_of, receives
 from srm._events.synapses import Incoming, build_synapses
@@ -21,7 +21,7 @@ from srm.parallel import thread_count
 Train = tuple[Array, Array]  # times and neurons, in time order
 
 _LOG_ROOM = 1 << 15
-_FLIGHTS = 16
+_TAPE_ROOM = 1 << 13
 _NEURONS_PER_THREAD = 4096  # by default; fewer do not pay for the meetings
 _LEAST_WINDOW = 2.0**-10  # of the shortest time constant, for threads to pay
 
@@ -31,7 +31,8 @@ class Machine:
 
     def __init__(self, network: Network, threads: int | None, start: float) -> None:
         self.names, populations = list(network.populations), list(network.populations.values())
-        projections = network.all_projections()
+        place = {name: index for index, name in enumerate(self.names)}
+        projections = sorted(network.all_projections(), key=lambda p: place[p.target])
         matrices = [Incoming.of(projection) for projection in projections]
         responses: dict[str, list] = {name: [] for name in self.names}
         lookahead = np.inf
@@ -44,9 +45,7 @@ class Machine:
         self.sizes = np.array([group.n * receives(group) for group in populations])
         count = _worker_count(threads, self.sizes.sum(), fastest and fastest * lookahead)
         self.neurons = build_neurons(populations, dynamics, count, start)
-        self.synapses, self._longest_delays = build_synapses(
-            projections, matrices, self.names, dynamics, self.neurons
-        )
+        self.synapses = build_synapses(projections, matrices, self.names, dynamics, self.neurons)
         self.workers = [self._new_worker(number) for number in range(count)]
         room = max(len(worker.dirty) for worker in self.workers) + loop.OUTBOX_ROOM
         self.mail = tables.Mail(
@@ -58,24 +57,24 @@ class Machine:
             np.empty(0, np.uint32),
         )
         self.control = self.mail.control[0]
-        self.control["now"] = self.control["floor"] = start
+        self.control["now"] = start
         self.control["lookahead"] = lookahead if count == 1 else min(lookahead, 4 / fastest)
-        self.mail.desks["reached"] = self.mail.desks["last"] = -np.inf
-        self._log_firsts = np.zeros(len(populations), np.int64)
+        self.mail.desks["reached"] = self.mail.desks["furthest"] = -np.inf
         self._pool = ThreadPoolExecutor(max(count - 1, 1))
 
     def _new_worker(self, number: int) -> tables.Worker:
         parts, routes = self.neurons.parts[number], self.synapses.routes
         owned, width = int((parts["high"] - parts["low"]).sum()), self.neurons.groups["width"].max()
-        lanes = np.zeros(len(routes), tables.LANE)
-        lanes["flights"] = np.where(routes["staggered"], _FLIGHTS, 0)
+        staggered = np.isin(np.arange(len(parts)), routes["target"][routes["staggered"] > 0])
+        parts["room"] = _TAPE_ROOM * (self.sizes > 0) * np.where(staggered, 16, 1)
         return tables.Worker(
             number,
             empty_tree(owned),
-            empty_tree(len(parts) + len(routes)),
-            *_flight_tables(lanes),
+            empty_tree(len(parts)),
+            np.zeros(len(routes), np.int64),
+            *_new_tapes(parts),
             np.empty(owned, np.int64),
-            aligned_zeros(width + 1, -(-width // LANES) * LANES),
+            aligned_zeros(width + 1, width),
         )
 
     @property
@@ -86,7 +85,8 @@ class Machine:
     @property
     def between_windows(self) -> bool:
         """Whether no worker is ahead of `now`."""
-        return not (self.mail.desks["status"].any() or self.mail.desks["fired"].any())
+        desks = self.mail.desks
+        return not (desks["status"] | desks["fired"] | (desks["furthest"] > self.now)).any()
 
     def advance(
         self, stop: float, given: Mapping[int, Train], probes: tables.Probes
@@ -115,22 +115,26 @@ class Machine:
 
     def withdraw(self, time: float) -> dict[str, Train]:
         """Take the logged spikes from `time` on, which is after `now`, out again."""
-        trains = {}
+        trains, groups = {}, self.neurons.groups
         for index, name in enumerate(self.names):
-            times, neurons = self._log(index, self._log_firsts[index])
+            times, neurons = self._log(index, self.neurons.groups["log_first"][index])
             first = np.searchsorted(times, time)
             trains[name] = times[first:], neurons[first:]
-            self.neurons.groups["log_count"][index] -= len(times) - first
+            groups["log_count"][index] -= len(times) - first
+        for worker, parts in zip(self.workers, self.neurons.parts, strict=True):
+            logged = groups["log_count"][self.synapses.routes["source"]]
+            np.minimum(worker.seen, logged, out=worker.seen)
+            parts["read"], parts["written"], parts["beyond"] = 0, 0, self.now
         return trains
 
     def under_way(self) -> list[Train]:
         """Return each population's spikes that may not have arrived everywhere yet."""
         routes = self.synapses.routes
         lags = np.zeros(len(self.names))
-        np.maximum.at(lags, routes["source"], self._longest_delays + routes["onset"])
+        np.maximum.at(lags, routes["source"], routes["longest_delay"] + routes["onset"])
         trains = []
         for index, lag in enumerate(lags):
-            times, neurons = self._log(index, self._log_firsts[index])
+            times, neurons = self._log(index, self.neurons.groups["log_first"][index])
             oldest = self.now - lag - 2.0**-40 * (abs(self.now) + lag)
             first = np.searchsorted(times, oldest)
             trains.append((times[first:], neurons[first:]))
@@ -144,13 +148,13 @@ class Machine:
         if not given and (groups["log_limit"] - groups["log_count"] >= room // 2).all():
             return
         kept = self.under_way()
-        self._log_firsts = groups["log_count"] - [len(times) for times, _ in kept]
+        groups["log_first"] = groups["log_count"] - [len(times) for times, _ in kept]
         for index, (times, _) in given.items():
             groups["log_count"][index] += len(times)
-        lengths = groups["log_count"] - self._log_firsts + room * simulated
+        lengths = groups["log_count"] - groups["log_first"] + room * simulated
         groups["log_limit"] = np.where(simulated, groups["log_count"] + room, 2**62)
         places = np.cumsum(lengths) - lengths
-        groups["log_shift"] = places - self._log_firsts
+        groups["log_shift"] = places - groups["log_first"]
         logs = np.empty(lengths.sum()), np.empty(lengths.sum(), np.uint32)
         for index, place in enumerate(places):
             for times, neurons in filter(None, (kept[index], given.get(index))):
@@ -162,11 +166,17 @@ class Machine:
         desk = self.mail.desks[number]
         if desk["status"] == tables.RUNAWAY:
             raise self._runaway(desk["culprit"] >> 32)
-        if desk["culprit"] == loop.NO_ROUTE:
+        if desk["culprit"] == loop.NO_PART:
             outboxes = self.mail.outboxes
             self.mail = self.mail._replace(outboxes=np.hstack([outboxes, outboxes]))
         else:
-            self.workers[number] = _with_more_flights(self.workers[number], desk["culprit"])
+            parts, old = self.neurons.parts[number], self.workers[number]
+            firsts = parts["first_entry"].copy()
+            parts["room"][desk["culprit"]] *= 4
+            tapes, spare, buckets = _new_tapes(parts)
+            for was, (first, count) in zip(firsts, parts[["first_entry", "written"]], strict=True):
+                tapes[first:][:count] = old.tapes[was:][:count]
+            self.workers[number] = old._replace(tapes=tapes, spare_tape=spare, buckets=buckets)
         desk["status"] = tables.RESUMED
 
     def cells(self, index: int) -> Array:
@@ -191,22 +201,8 @@ def _worker_count(threads: int | None, neurons: int, window: float) -> int:
     return int(max(min(count, most), 1)) if window >= _LEAST_WINDOW else 1
 
 
-def _flight_tables(lanes: Array) -> tuple[Array, Array, Array]:
-    lanes["first_flight"] = np.cumsum(lanes["flights"]) - lanes["flights"]
-    total = lanes["flights"].sum()
-    return lanes, empty_tree(total), np.zeros(total, tables.FLIGHT)
-
-
-def _with_more_flights(worker: tables.Worker, route: int) -> tables.Worker:
-    """Double the leaves for one route's spikes in flight."""
-    lanes = worker.lanes.copy()
-    lanes["flights"][route] *= 2
-    lanes, trees, flights = _flight_tables(lanes)
-    for (_, was, had), (_, first, count) in zip(worker.lanes.tolist(), lanes.tolist(), strict=True):
-        entries = worker.flight_trees[2 * was + had :][:had]
-        flying = np.flatnonzero(entries["time"] < np.inf)
-        times, spikes = entries["time"][flying], entries["item"][flying]
-        leaves = spikes & (count - 1)
-        flights[first + leaves] = worker.flights[was + flying]
-        enter_all(trees[2 * first :][: 2 * count], leaves, times, spikes)
-    return worker._replace(lanes=lanes, flight_trees=trees, flights=flights)
+def _new_tapes(parts: Array) -> tuple[Array, Array, Array]:
+    """Give each part its place. Return the tapes, and the space to sort one."""
+    parts["first_entry"] = np.cumsum(parts["room"]) - parts["room"]
+    tapes, spare = (np.empty(n, tables.ARRIVAL) for n in (parts["room"].sum(), parts["room"].max()))
+    return tapes, spare, np.empty(2 * len(spare) + 1, np.uint32)

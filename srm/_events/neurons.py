@@ -78,6 +78,7 @@ def _split(sizes: Array, workers: int, start: float) -> Array:
     parts["low"], parts["high"] = bounds[:-1], bounds[1:]
     parts["first_leaf"] = np.cumsum(owned, axis=1) - owned
     parts["level"], parts["origin"] = tables.UNFRAMED, start
+    parts["done"], parts["beyond"], parts["span"] = np.nextafter(start, -np.inf), np.inf, 1.0
     parts["end"] = np.where(sizes, start, np.inf)
     return parts
 

@@ -72,11 +72,9 @@ def restore(machine: Machine, saved: Mapping[str, Any], sizes: list[int]) -> Non
         enter_all(worker.dues, leaves, dues[cells[leaves]], items[leaves])
     trains = [_train(train, n) for train, n in zip(saved["under_way"], sizes, strict=True)]
     machine.extend_logs(dict(enumerate(trains)))
-    for index, route in enumerate(machine.synapses.routes):
-        arrivals = trains[route["source"]][0] + route["delay"] + route["onset"]
-        arrivals = np.nextafter(arrivals, np.inf) if route["late"] else arrivals
-        for worker in machine.workers if not route["staggered"] else ():
-            worker.lanes["cursor"][index] = np.searchsorted(arrivals, machine.now)
+    for worker in machine.workers:
+        worker.seen[:] = neurons.groups["log_count"][machine.synapses.routes["source"]]
+    neurons.parts["beyond"] = np.where(machine.sizes, machine.now, np.inf)
 
 
 def _check(machine: Machine, dues: Array) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from srm._engine.events import outgoing, tables
-from srm._engine.simd import LANES, aligned_zeros
+from srm._engine.simd import ORDERS
 from srm._events.channels import Dynamics
 from srm.checks import Array, freeze
 from srm.convolution import Convolution
@@ -72,8 +72,8 @@ def build_synapses(
     names: Sequence[str],
     dynamics: Sequence[Dynamics],
     neurons: tables.Neurons,
-) -> tuple[tables.Synapses, Array]:
-    """Return the tables, and each route's longest delay."""
+) -> tables.Synapses:
+    """Return the tables, and tell each group its routes. `projections` are ordered by target."""
     workers, place = len(neurons.parts), {name: k for k, name in enumerate(names)}
     counts = [
         (p.weights.shape[1] * workers + 1, len(m.sources), len(m.weights), len(m.delays))
@@ -81,7 +81,7 @@ def build_synapses(
     ]
     firsts = np.cumsum([(0, 0, 0, 0), *counts], axis=0)
     arrays = list(map(np.zeros, firsts[-1], (np.int64, np.uint32, np.float64, np.float64)))
-    rows, kicks, longest = [], [], []
+    rows, kicks = [], []
     for projection, matrix, first, stop in zip(
         projections, matrices, firsts, firsts[1:], strict=False
     ):
@@ -94,36 +94,39 @@ def build_synapses(
         starts += first[1]
         for (onset, late), kick in dynamics[target].kicks(projection.response).items():
             if len(matrix.sources):
-                places = source, target, first[0], *(first[2:] - first[1]), 0
+                places = source, target, first[0], *(first[2:] - first[1]), 0, 0
                 flags = late, len(matrix.weights) > 0, len(matrix.delays) > 0
-                rows.append((matrix.weight, matrix.least_delay, onset, *places, *flags))
+                lags = matrix.least_delay, matrix.delays.max(initial=matrix.least_delay), onset
+                rows.append((matrix.weight, *lags, *places, *flags))
                 kicks.append(kick)
-                longest.append(matrix.delays.max(initial=matrix.least_delay))
     routes = np.array(rows, tables.ROUTE)
+    ends = np.searchsorted(routes["target"], np.arange(len(names) + 1))
+    neurons.groups["first_route"], neurons.groups["stop_route"] = ends[:-1], ends[1:]
     padded = np.zeros((len(routes), neurons.groups["width"].max()))
     for row, kick in zip(padded, kicks, strict=True):
         row[: len(kick)] = kick
     framed = _frame_tables(routes, padded, dynamics, neurons)
-    return tables.Synapses._make([routes, *arrays, padded, *framed]), np.array(longest)
+    return tables.Synapses._make([routes, *arrays, padded, *framed])
 
 
 def _frame_tables(
     routes: Array, kicks: Array, dynamics: Sequence[Dynamics], neurons: tables.Neurons
 ) -> tuple[Array, Array]:
-    """Number the routes onto groups with epochs. Return their framed kicks and their gains."""
-    framed = neurons.groups["longest"][routes["target"]] > 0
-    routes["table"] = np.cumsum(framed) - 1
-    padded = -(-neurons.frames.shape[2] // LANES) * LANES
-    series = aligned_zeros(framed.sum(), tables.SEGMENTS, tables.ORDERS, padded)
-    gains = np.zeros((framed.sum(), tables.LEVELS, 2))
+    """Return the framed kicks and the gains of the routes onto groups with epochs, flattened."""
+    targets = neurons.groups[routes["target"]]
+    framed = targets["longest"] > 0
+    lengths = framed * targets["width"] * tables.SEGMENTS * ORDERS
+    routes["first_series"] = np.cumsum(lengths) - lengths
+    routes["first_gain"] = (np.cumsum(framed) - 1) * 2 * tables.LEVELS
+    series, gains = [np.zeros(0)], [np.zeros(0)]
     for target in np.unique(routes["target"][framed]):
         group, width = neurons.groups[target], dynamics[target].width
-        onto = routes["target"] == target
-        own, rows = kicks[onto, :width], routes["table"][onto]
+        own = kicks[routes["target"] == target, :width]
         leak = neurons.cells["leak"].item(group["first_cell"])
         backward = dynamics[target].backward_series(leak, float(group["longest"]))
-        series[rows, :, :, :width] = np.einsum("soij,rj->rsoi", backward, own)
-        start, end, bend = neurons.frames[group["frames"], :, :width].T
+        by_pair = backward.reshape(tables.SEGMENTS, ORDERS, -1, 2, width)
+        series.append(np.einsum("sopij,rj->rspoi", by_pair, own).ravel())
+        start, end, bend = neurons.frames[group["frames"], :, :width].transpose(2, 1, 0)
         ends, bends = (own @ start, own @ end), np.abs(own) @ bend
-        gains[rows] = np.stack([np.minimum(*ends) - bends, np.maximum(*ends) + bends], axis=-1)
-    return series, gains
+        gains.append(np.dstack([np.minimum(*ends) - bends, np.maximum(*ends) + bends]).ravel())
+    return np.concatenate(series), np.concatenate(gains)

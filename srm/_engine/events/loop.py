@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from srm._engine.events.arrivals import play
 from srm._engine.events.barrier import meet
 from srm._engine.events.epochs import begin_epoch, review
 from srm._engine.events.neurons import fire, mark_dirty, potential, predict, release, unpack
-from srm._engine.events.routes import follow, next_event
 from srm._engine.events.tables import (
     BLOCKED,
     DONE,
@@ -15,16 +15,26 @@ from srm._engine.events.tables import (
     Mail,
     Neurons,
     Probes,
+    Row,
     Synapses,
     Worker,
 )
-from srm._engine.events.tournament import enter
+from srm._engine.events.tapes import next_arrival, notice_spikes, write_tape
+from srm._engine.events.tournament import enter, runner_up
 from srm._engine.jit import Array, helper, kernel, subroutine
 
 OUTBOX_ROOM = 4096  # beyond one spike for each of a worker's neurons
-NO_ROUTE = -1  # the culprit of a worker whose outbox is full
+NO_PART = -1  # the culprit of a worker whose outbox is full
 _BUDGET = 1 << 25  # of work per call: some tens of milliseconds
 _NEURON_WORK = 64
+
+
+@helper
+def _predict_dirty(neurons: Neurons, worker: Worker, desk: Row, time: float) -> None:
+    for k in range(desk.dirty):
+        predict(neurons, worker, worker.dirty[k], time, True)
+    desk.work += desk.dirty * _NEURON_WORK
+    desk.dirty, desk.furthest = 0, max(desk.furthest, time)
 
 
 @helper
@@ -43,48 +53,63 @@ def _run_round(neurons: Neurons, mail: Mail, worker: Worker, time: float) -> Non
             mark_dirty(neurons, worker, desk, index, neuron)
         else:
             predict(neurons, worker, item, since, False)
-    desk.last = time
+
+
+@helper
+def _serve(
+    neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker, index: int, end: float
+) -> float:
+    """Take one step for the part that is next. Return the time of the neurons that it disturbed."""
+    part, desk = neurons.parts[worker.number, index], mail.desks[worker.number]
+    if part.end <= next_arrival(worker, part):
+        begin_epoch(neurons, worker, desk, index, part.end)
+        return part.origin
+    if part.read < part.written:
+        # A part may run ahead of the others for as long as their spikes could not arrive.
+        rival = runner_up(worker.agenda, index)
+        limit = max(rival, np.nextafter(rival + mail.control[0].lookahead, -np.inf))
+        limit = min(limit, worker.dues[1].time, np.nextafter(min(end, part.end), -np.inf))
+        play(neurons, synapses, worker, desk, index, limit)
+    elif not write_tape(neurons, synapses, mail, worker, index):
+        desk.status, desk.culprit = BLOCKED, index
+    return part.done
+
+
+@helper
+def _schedule(neurons: Neurons, worker: Worker, index: int) -> None:
+    part = neurons.parts[worker.number, index]
+    enter(worker.agenda, index, min(part.end, next_arrival(worker, part)), index)
 
 
 @subroutine
 def _run_window(neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker) -> None:
     """Handle this worker's events in order: at one instant epochs, then arrivals, then spikes."""
-    control, desk, agenda = mail.control[0], mail.desks[worker.number], worker.agenda
-    outbox, groups, alone = mail.outboxes[worker.number], len(neurons.groups), len(mail.desks) == 1
-    for index in range(groups):
-        enter(agenda, index, neurons.parts[worker.number, index].end, index)
-    for index in range(len(synapses.routes)):
-        time = next_event(neurons, synapses, mail, worker, index)
-        enter(agenda, groups + index, time, groups + index)
+    control, desk = mail.control[0], mail.desks[worker.number]
+    outbox, alone = mail.outboxes[worker.number], len(mail.desks) == 1
+    notice_spikes(neurons, synapses, mail, worker)
+    for index in range(len(neurons.groups)):
+        _schedule(neurons, worker, index)
     desk.status, end = DONE, control.end
     while desk.status == DONE:
-        time, item = agenda[1].time, agenda[1].item
-        if desk.dirty and time > desk.last:
-            for k in range(desk.dirty):
-                predict(neurons, worker, worker.dirty[k], desk.last, True)
-            desk.work += desk.dirty * _NEURON_WORK
-            desk.dirty = 0
-        due = worker.dues[1].time
+        time, index, due = worker.agenda[1].time, worker.agenda[1].item, worker.dues[1].time
         desk.next = min(time, due)
         if desk.fired:
             end = min(end, outbox[0].time + control.lookahead)
-        if alone and not desk.dirty and (desk.work > _BUDGET or desk.fired > OUTBOX_ROOM):
-            end = min(end, desk.next)
+        if alone and (desk.work > _BUDGET or desk.fired > OUTBOX_ROOM):
+            end = min(end, max(desk.next, desk.furthest))
         if desk.next >= end:
             desk.reached = end
             break
-        if due < time and desk.fired + len(worker.dirty) > len(outbox):
-            desk.status, desk.culprit = BLOCKED, NO_ROUTE
-        elif due < time:
-            _run_round(neurons, mail, worker, due)
-        elif item < groups:
-            begin_epoch(neurons, worker, desk, item, time)
-            desk.last = time
-            enter(agenda, item, neurons.parts[worker.number, item].end, item)
+        if time <= due:
+            time = _serve(neurons, synapses, mail, worker, index, end)
+            _schedule(neurons, worker, index)
+        elif desk.fired + len(worker.dirty) <= len(outbox):
+            time = due
+            _run_round(neurons, mail, worker, time)
         else:
-            enter(agenda, item, np.inf, item)
-            limit = min(end, due, agenda[1].time)
-            enter(agenda, item, follow(neurons, synapses, mail, worker, item - groups, limit), item)
+            desk.status, desk.culprit = BLOCKED, NO_PART
+            break
+        _predict_dirty(neurons, worker, desk, time)
 
 
 @helper

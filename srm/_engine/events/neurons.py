@@ -17,7 +17,7 @@ from srm._engine.events.tables import (
     Worker,
 )
 from srm._engine.events.tournament import enter
-from srm._engine.jit import Array, helper, kernel, view
+from srm._engine.jit import Array, helper, kernel, subroutine, view
 
 BURST = 256  # spikes over which a neuron's rate is checked, the range of `CELL.burst`
 _STEPS = 64  # towards a crossing, before other events get their turn
@@ -93,7 +93,7 @@ def mark_dirty(neurons: Neurons, worker: Worker, desk: Row, index: int, neuron: 
         desk.dirty += 1
 
 
-@helper
+@subroutine
 def predict(neurons: Neurons, worker: Worker, item: int, time: float, lazy: bool) -> None:
     """Schedule a neuron's next spike, or a time to look again. A `lazy` look takes one step."""
     index, neuron = unpack(item)

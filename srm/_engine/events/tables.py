@@ -12,7 +12,7 @@ FIRE, RECHECK, RELEASE = range(3)  # what is due for a neuron
 DONE, BLOCKED, RESUMED, RUNAWAY = range(4)  # a worker's window; BLOCKED asks for larger buffers
 UNFRAMED = -1  # the level of a group whose neurons each keep their own time
 LEVELS = 14  # an epoch at level k lasts `longest` / 2^k
-SEGMENTS, ORDERS = 16, 8  # a kick is a piecewise polynomial in the time since the epoch began
+SEGMENTS = 16  # a kick is a piecewise polynomial in the time since the epoch began
 
 
 def _table(floats: str, integers: str = "", flags: str = "", size: int = 8) -> np.dtype:
@@ -33,37 +33,38 @@ CELL = _table(
 GROUP = _table(
     "longest review",
     "first_cell first_state width first_channel stop_channel frames level"
-    " log_shift log_count log_limit",
+    " first_route stop_route log_shift log_first log_count log_limit",
 )
-# One worker's neurons of a group, their epoch, and the work since the last review.
+# One worker's neurons of a group: their epoch, their tape, and the work since the last review.
+# Arrivals up to `done` are played. Those not on the tape come from `beyond` on.
 PART = _table(
-    "origin end", "low high first_leaf level passes predictions spikes arrivals", size=128
+    "origin end done beyond span",
+    "low high first_leaf level first_entry room read written passes predictions spikes arrivals",
+    size=64,
 )
 # The terms of one projection that share an onset. `delay` is the least; `weight` is for all
 # synapses unless they have their own, at their index plus `weight_shift`.
 ROUTE = _table(
-    "weight delay onset",
-    "source target first_row weight_shift delay_shift table",
+    "weight delay longest_delay onset",
+    "source target first_row weight_shift delay_shift first_series first_gain",
     "late weighted staggered",
 )
-# One worker's progress on a route: the next spike, and its tree of spikes in flight.
-LANE = _table("", "cursor first_flight flights")
-FLIGHT = _table("sent", "next stop")
-DESK = _table("last reached next", "status fired dirty work culprit", size=128)
-CONTROL = _table("now end floor lookahead least_interval", "running sample")
+ARRIVAL = np.dtype([("time", "f8"), ("begin", "i8"), ("count", "u4"), ("route", "u4")], align=True)
+DESK = _table("furthest reached next", "status fired dirty work culprit", size=128)
+CONTROL = _table("now end lookahead least_interval", "running sample")
 
 
 class Synapses(NamedTuple):
     """Rows of synapses by route, source and worker, and what they deliver."""
 
-    routes: Array
+    routes: Array  # ordered by target
     starts: Array
     targets: Array
     weights: Array
     delays: Array  # ascending within a row
     kicks: Array  # (routes, width) the change of state for weight 1
-    framed_kicks: Array  # (tables, SEGMENTS, ORDERS, padded width) the same at an epoch's origin
-    gains: Array  # (tables, LEVELS, 2) least and greatest effect on the potential in an epoch
+    framed_kicks: Array  # the same at an epoch's origin, by route, segment and pair of slots
+    gains: Array  # least and greatest effect on the potential in an epoch, by route and level
 
 
 class Neurons(NamedTuple):
@@ -94,12 +95,13 @@ class Worker(NamedTuple):
 
     number: int
     dues: Array  # a tree over its neurons
-    agenda: Array  # a tree over the groups' epochs, then the routes
-    lanes: Array
-    flight_trees: Array
-    flights: Array
+    agenda: Array  # a tree over its parts
+    seen: Array  # (routes,) how many spikes the tapes know of
+    tapes: Array
+    spare_tape: Array  # this and the next are for sorting
+    buckets: Array
     dirty: Array  # items of the neurons that need a new prediction
-    scratch: Array  # (width + 1, padded width)
+    scratch: Array  # (width + 1, width)
 
 
 class Probes(NamedTuple):

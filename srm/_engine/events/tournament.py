@@ -5,7 +5,7 @@ Entry 1 is the earliest, with ties going to the lowest item. The leaves fill the
 
 import numpy as np
 
-from srm._engine.jit import Array, helper, kernel, signed, unsigned
+from srm._engine.jit import Array, helper, kernel, unsigned
 
 ENTRY = np.dtype([("time", "f8"), ("item", "i8")])
 
@@ -27,12 +27,18 @@ def enter(tree: Array, leaf: int, time: float, item: int) -> None:
         if node == one:
             break
         rival = tree[node ^ one]
-        if rival.time == time:
-            item = min(item, rival.item) if time < np.inf else 0
-        else:
-            item ^= (item ^ rival.item) & -signed(rival.time < time)  # without a branch
-        time = min(time, rival.time)
+        if (rival.time, rival.item) < (time, item):
+            time, item = rival.time, rival.item
         node >>= one
+
+
+@helper
+def runner_up(tree: Array, leaf: int) -> float:
+    """Return the earliest time of all other leaves."""
+    node, time = len(tree) // 2 + leaf, np.inf
+    while node > 1:
+        node, time = node >> 1, min(time, tree[unsigned(node ^ 1)].time)
+    return time
 
 
 @kernel

@@ -1,0 +1,125 @@
+"""Letting the arrivals on a tape act on their neurons."""
+
+from srm._engine.dynamics import SLACK, receive
+from srm._engine.events.neurons import catch_up, mark_dirty, state_of
+from srm._engine.events.tables import SEGMENTS, UNFRAMED, Neurons, Row, Synapses, Worker
+from srm._engine.events.tapes import tape_of
+from srm._engine.jit import Array, helper, signed, subroutine, unsigned
+from srm._engine.simd import ORDERS, add_pair, pair_polynomial, prefetch
+
+_LINE = 16  # targets in a cache line
+_RUN = 1 << 20  # arrivals before the loop looks up
+
+
+@helper
+def _deliver_unframed(
+    neurons: Neurons, synapses: Synapses, worker: Worker, desk: Row, target: int, entry: Row
+) -> None:
+    route, group = synapses.routes[entry.route], neurons.groups[target]
+    for k in range(entry.begin, entry.begin + entry.count):
+        neuron = signed(synapses.targets[k])
+        weight = synapses.weights[k + route.weight_shift] if route.weighted else route.weight
+        catch_up(neurons, group, neuron, entry.time)
+        receive(state_of(neurons, group, neuron), synapses.kicks[entry.route], weight)
+        mark_dirty(neurons, worker, desk, target, neuron)
+
+
+@helper
+def _add_kick(
+    states: Array, neuron: int, width: int, weight: float, head: tuple[float, ...], rest: Array
+) -> bool:
+    """Return whether the neuron is left without slack.
+
+    `head` holds the least and greatest effect on the potential, then the kick's first slots.
+    """
+    at = neuron * width
+    add_pair(states, at, min(weight * -head[0], weight * -head[1]), weight * head[2])
+    if width > 2:
+        add_pair(states, at + 2, weight * head[3], weight * head[4])
+    for slot in range(4, width, 2):
+        add_pair(states, at + slot, weight * rest[slot], weight * rest[slot + 1])
+    return states[unsigned(at + SLACK)] <= 0
+
+
+@helper
+def _framed_kick(
+    synapses: Synapses, route: Row, level: int, position: float, width: int, rest: Array
+) -> tuple[float, ...]:
+    """Evaluate a route's kick at a `position` in the epoch, counted in segments."""
+    segment = min(max(int(position), 0), SEGMENTS - 1)
+    x, series = position - segment - 0.5, synapses.framed_kicks
+    at = route.first_series + segment * width * ORDERS
+    third, fourth = pair_polynomial(series, at + 2 * ORDERS, x) if width > 2 else (0.0, 0.0)
+    for slot in range(4, width, 2):
+        rest[slot], rest[slot + 1] = pair_polynomial(series, at + slot * ORDERS, x)
+    gain = unsigned(route.first_gain + 2 * level)
+    least, most = synapses.gains[gain], synapses.gains[gain + unsigned(1)]
+    return least, most, pair_polynomial(series, at, x)[1], third, fourth
+
+
+@helper
+def _play(
+    neurons: Neurons,
+    synapses: Synapses,
+    worker: Worker,
+    desk: Row,
+    target: int,
+    limit: float,
+    width: int,
+) -> None:
+    """`width` is that of the states, or 0 if they are unframed."""
+    group, part = neurons.groups[target], neurons.parts[worker.number, target]
+    tape, states, rest = (
+        tape_of(worker, part),
+        neurons.states[group.first_state :],
+        worker.scratch[0],
+    )
+    targets, weights = synapses.targets, synapses.weights
+    origin, level, per_segment = part.origin, part.level, SEGMENTS / group.longest
+    read, written, arrivals, time = part.read, part.written, 0, part.done
+    while read < written and tape[unsigned(read)].time <= limit:
+        entry = tape[unsigned(read)]
+        time, begin, count = entry.time, entry.begin, signed(entry.count)
+        read, arrivals = read + 1, arrivals + count
+        if not width:
+            _deliver_unframed(neurons, synapses, worker, desk, target, entry)
+            limit = time
+            continue
+        route = synapses.routes[entry.route]
+        head = _framed_kick(synapses, route, level, (time - origin) * per_segment, width, rest)
+        weight, shift = route.weight, route.weight_shift
+        if count == 1 or route.weighted:
+            for k in range(begin, begin + count):
+                neuron = signed(targets[unsigned(k)])
+                weight = weights[unsigned(k + shift)] if route.weighted else weight
+                if _add_kick(states, neuron, width, weight, head, rest):
+                    mark_dirty(neurons, worker, desk, target, neuron)
+                    limit = time
+            continue
+        ahead = tape[unsigned(min(read, written - 1))].begin - begin
+        for line in range(begin, begin + count, _LINE):
+            prefetch(targets, line + ahead)
+            for k in range(line, min(line + _LINE, begin + count)):
+                neuron = signed(targets[unsigned(k)])
+                if _add_kick(states, neuron, width, weight, head, rest):
+                    mark_dirty(neurons, worker, desk, target, neuron)
+                    limit = time
+        limit = time if arrivals > _RUN else limit
+    part.read, part.done = read, time
+    part.arrivals += arrivals
+    desk.work += (arrivals + 1) * (1 if width else 16)
+
+
+@subroutine
+def play(
+    neurons: Neurons, synapses: Synapses, worker: Worker, desk: Row, target: int, limit: float
+) -> None:
+    """Play a tape up to and at `limit`, or to the end of an instant that disturbs a neuron."""
+    framed = neurons.parts[worker.number, target].level != UNFRAMED
+    width = neurons.groups[target].width if framed else 0
+    if width == 2:  # constant widths unroll
+        _play(neurons, synapses, worker, desk, target, limit, 2)
+    elif width == 4:
+        _play(neurons, synapses, worker, desk, target, limit, 4)
+    else:
+        _play(neurons, synapses, worker, desk, target, limit, width)

@@ -1,0 +1,210 @@
+"""Tapes: the next arrivals at one part, from all its routes, in time order.
+
+A tape is written from the spike logs alone, so it can be cut short whenever a new spike falls
+within it. Ties are in the order of route, spike and synapse, whatever the tape's length.
+"""
+
+import numpy as np
+
+from srm._engine.events.tables import Mail, Neurons, Row, Synapses, Worker
+from srm._engine.jit import Array, helper, signed, subroutine, unsigned, view
+
+_LEAST_LENGTH = 512  # that a tape aims at
+_PER_VISIT = 12  # entries that it aims to get from each spike in flight
+_FEW = 4  # entries out of order, for which buckets do not pay
+
+
+@helper
+def _arrival(route: Row, sent: float, delay: float) -> float:
+    time = sent + delay + route.onset
+    return np.nextafter(time, np.inf) if route.late else time
+
+
+@helper
+def _count_before(route: Row, values: Array, span: tuple[int, int], lag: float, time: float) -> int:
+    """Bisect ascending spike times or delays for the first that, with `lag`, arrives from `time`."""
+    begin, length = span[0], span[1] - span[0]
+    while length > 0:
+        half = length >> 1
+        early = _arrival(route, values[unsigned(begin + half)], lag) < time
+        begin += (length - half) * early
+        length = half
+    return begin
+
+
+@view
+def tape_of(worker: Worker, part: Row) -> Array:
+    """Return a view of a part's tape."""
+    return worker.tapes[part.first_entry : part.first_entry + part.room]
+
+
+@helper
+def next_arrival(worker: Worker, part: Row) -> float:
+    """Return the time of a part's next arrival, or an earlier one at which to write a new tape."""
+    return (
+        worker.tapes[part.first_entry + part.read].time if part.read < part.written else part.beyond
+    )
+
+
+@helper
+def notice_spikes(neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker) -> None:
+    """Cut each tape where a newly logged spike may arrive."""
+    for index in range(len(synapses.routes)):
+        route, seen = synapses.routes[index], worker.seen[index]
+        source, part = neurons.groups[route.source], neurons.parts[worker.number, route.target]
+        seen = max(seen, source.log_first)
+        if seen < source.log_count:
+            first = _arrival(route, mail.log_times[seen + source.log_shift], route.delay)
+            part.beyond, tape, length = min(part.beyond, first), tape_of(worker, part), part.written
+            while part.written > part.read and tape[part.written - 1].time >= first:
+                part.written -= 1
+            if 2 * part.written < length:
+                part.span /= 4
+
+
+@helper
+def _row(synapses: Synapses, mail: Mail, number: int, route: Row, entry: int) -> tuple[int, int]:
+    """Return one worker's synapses from the neuron of a log entry."""
+    row = route.first_row + signed(mail.log_neurons[unsigned(entry)]) * len(mail.desks) + number
+    return synapses.starts[unsigned(row)], synapses.starts[unsigned(row + 1)]
+
+
+@helper
+def _write(tape: Array, at: int, time: float, index: int, begin: int, stop: int) -> None:
+    entry = tape[unsigned(at)]
+    entry.time, entry.route, entry.begin, entry.count = time, index, begin, stop - begin
+
+
+@helper
+def _gather_staggered(
+    synapses: Synapses,
+    index: int,
+    sent: float,
+    row: tuple[int, int],
+    span: tuple[float, float],
+    tape: Array,
+    count: int,
+) -> tuple[int, float]:
+    """Add one spike's arrivals in a span, an entry per delay. Return the count and the next time."""
+    route, delays = synapses.routes[index], synapses.delays
+    shift = route.delay_shift
+    stop = row[1] + shift
+    begin = _count_before(route, delays, (row[0] + shift, stop), sent, span[0])
+    while begin < stop:
+        delay, end = delays[unsigned(begin)], begin + 1
+        time = _arrival(route, sent, delay)
+        if time >= span[1] or count == len(tape):
+            return count, time
+        while end < stop and delays[unsigned(end)] == delay:
+            end += 1
+        _write(tape, count, time, index, begin - shift, end - shift)
+        count, begin = count + 1, end
+    return count, np.inf
+
+
+@helper
+def _gather(
+    neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker, target: int, end: float
+) -> tuple[int, int, int]:
+    """List a part's arrivals before `end`, unless that fills its tape.
+
+    Returns the number of entries, of spikes in flight, and of entries in the longest sorted run.
+    """
+    group, part = neurons.groups[target], neurons.parts[worker.number, target]
+    tape, times, number = tape_of(worker, part), mail.log_times, worker.number
+    count = visits = longest = 0
+    beyond, since = np.inf, np.nextafter(part.done, np.inf)
+    for index in range(group.first_route, group.stop_route):
+        route = synapses.routes[index]
+        source = neurons.groups[route.source]
+        seen, logged = worker.seen[index] + source.log_shift, source.log_count + source.log_shift
+        oldest = source.log_first + source.log_shift
+        seen = max(seen, oldest)
+        begin = _count_before(route, times, (oldest, seen), route.longest_delay, since)
+        stop = _count_before(route, times, (begin, logged), route.delay, end)
+        if stop < logged:
+            beyond = min(beyond, _arrival(route, times[stop], route.delay))
+        if route.staggered:
+            visits += stop - begin
+            for entry in range(begin, stop):
+                row = _row(synapses, mail, number, route, entry)
+                span = since if entry < seen else -np.inf, end
+                count, time = _gather_staggered(
+                    synapses, index, times[entry], row, span, tape, count
+                )
+                beyond = min(beyond, time)
+        elif count + stop - begin >= len(tape):
+            return len(tape), 0, 0
+        else:
+            before = count
+            for entry in range(begin, stop):
+                first, last = _row(synapses, mail, number, route, entry)
+                time = _arrival(route, times[unsigned(entry)], route.delay)
+                _write(tape, count, time, index, first, last)
+                count += first < last
+            longest = max(longest, count - before)
+    if count < len(tape):
+        part.beyond = beyond
+    return count, visits, longest
+
+
+@helper
+def _sort_roughly(tape: Array, count: int, spare: Array, places: Array) -> None:
+    """Sort by buckets of time, two for each entry."""
+    first = last = tape[0].time
+    for k in range(count):
+        spare[k] = tape[k]
+        first, last = min(first, tape[k].time), max(last, tape[k].time)
+    scale = (2 * count - 1) / max(last - first, 1e-290)
+    for bucket in range(2 * count + 1):
+        places[bucket] = 0
+    for k in range(count):
+        places[np.uint32((spare[k].time - first) * scale) + np.uint32(1)] += 1
+    total = 0
+    for bucket in range(2 * count):
+        total += places[bucket]
+        places[bucket] = total
+    for k in range(count):
+        bucket = np.uint32((spare[k].time - first) * scale)
+        tape[places[bucket]] = spare[k]
+        places[bucket] += 1
+
+
+@helper
+def _sort_by_insertion(tape: Array, count: int, spare: Array) -> None:
+    for k in range(1, count):
+        time = tape[unsigned(k)].time
+        if time < tape[unsigned(k - 1)].time:
+            spare[0], place = tape[unsigned(k)], k
+            while place and tape[unsigned(place - 1)].time > time:
+                tape[unsigned(place)] = tape[unsigned(place - 1)]
+                place -= 1
+            tape[unsigned(place)] = spare[0]
+
+
+@subroutine
+def write_tape(
+    neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker, target: int
+) -> bool:
+    """Replace a part's finished tape. Return False if one instant's arrivals do not fit."""
+    group, part = neurons.groups[target], neurons.parts[worker.number, target]
+    tape, start = tape_of(worker, part), part.beyond
+    instant = np.nextafter(start, np.inf)
+    while True:
+        end = max(start + part.span, instant)
+        count, visits, longest = _gather(neurons, synapses, mail, worker, target, end)
+        if count < len(tape):
+            break
+        if end == instant:
+            return False
+        part.span /= 8
+    for index in range(group.first_route, group.stop_route):
+        worker.seen[index] = neurons.groups[synapses.routes[index].source].log_count
+    if count - longest > _FEW:
+        _sort_roughly(tape, count, worker.spare_tape, worker.buckets)
+    if count > longest:
+        _sort_by_insertion(tape, count, worker.spare_tape)
+    part.read, part.written = 0, count
+    wanted = min(max(_LEAST_LENGTH, _PER_VISIT * visits), len(tape) // 2)
+    part.span = min(max(part.span, instant - start) * min(wanted / (count + 1), 2.0), 1e100)
+    return True

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from srm import weights as ops
-from srm._engine import crossing, skip, stencil, sweep
+from srm._engine import crossing, skip, smooth, stencil, sweep
+from srm._events.channels import Dynamics
 from srm._wiring import build_wiring
 from srm.checks import Array
 from srm.convolution import Convolution
@@ -27,6 +28,8 @@ class Layer:
         self, neurons: Neurons, incoming: Sequence[Projection], sources: Mapping[str, Population]
     ) -> None:
         self.incoming = incoming
+        self.dynamics = Dynamics.of(p.response for p in incoming)
+        self.decays = self.dynamics.channels["rate"].any()
         self.thresholds = neurons.each("threshold")
         self.deadline = neurons.deadline if np.isfinite(neurons.deadline).any() else None
         self.clocks = {
@@ -50,6 +53,9 @@ class Layer:
             out.fill(np.inf)
         elif self.first_arrival_fires:
             crossing.fill_earliest(self._wiring, self._cells(arrivals), out)
+        elif self.decays:
+            channels, cells = self.dynamics.channels, self._cells(arrivals)
+            smooth.fill_crossings(self._wiring, channels, self.thresholds, cells, out)
         elif not self.shares_ramps:
             out.fill(np.nan)
             self._fire_singly(arrivals, out)
@@ -98,7 +104,7 @@ class Layer:
 
     @cached_property
     def _wiring(self) -> crossing.Wiring:
-        return build_wiring(self.incoming)
+        return build_wiring(self.incoming, self.dynamics)
 
     @cached_property
     def _products(self) -> list["_Product"]:

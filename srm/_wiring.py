@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from srm._engine.crossing import BEND, JUMP, LATE_JUMP, RAMP, Wiring
+from srm._events.channels import Dynamics
 from srm.checks import Array
 from srm.convolution import Convolution
 from srm.network import Projection
@@ -55,17 +56,17 @@ def _kind(term: Term, response: Response) -> int:
     return LATE_JUMP if term.late else JUMP
 
 
-def build_wiring(projections: Sequence[Projection]) -> Wiring:
-    """Join projections with piecewise-linear responses, whose arrivals lie side by side."""
+def build_wiring(projections: Sequence[Projection], dynamics: Dynamics) -> Wiring:
+    """Join projections whose arrivals lie side by side."""
     parts = [_rows(projection) for projection in projections]
     first_rows = np.cumsum([0] + [len(part.lengths) for part in parts[:-1]])
     first_cells = np.cumsum([0] + [part.width for part in parts[:-1]])
     terms = sorted(
-        (_kind(term, projection.response), index, term.onset, term.size)
+        (_kind(term, projection.response), index, term.onset, term.size, dynamics.slot(term))
         for index, projection in enumerate(projections)
         for term in projection.response.terms()
     )
-    kinds, owners, onsets, sizes = np.array(terms, np.float64).reshape(-1, 4).T.copy()
+    kinds, owners, onsets, sizes, slots = np.array(terms, np.float64).reshape(-1, 5).T.copy()
     delays = np.concatenate([part.delays for part in parts])
     latest = float(delays.max(initial=0) + onsets.max(initial=0))
     return Wiring(
@@ -79,6 +80,7 @@ def build_wiring(projections: Sequence[Projection]) -> Wiring:
         term_kinds=kinds.astype(np.int8),
         term_onsets=onsets,
         term_sizes=sizes,
+        term_slots=slots.astype(np.uint32),
         lags=(float(delays.min(initial=latest)), latest),
-        fan_in=sum(int(parts[index].lengths.max()) for _, index, _, _ in terms),
+        fan_in=sum(int(parts[index].lengths.max()) for _, index, *_ in terms),
     )

@@ -14,6 +14,7 @@ from srm import checks
 from srm.errors import InputError
 from srm.network import Network
 from srm.populations import Neurons
+from srm.runs import Run
 from srm.spikes import Spikes
 
 _SAMPLES = 1000  # points on a curve
@@ -47,6 +48,41 @@ def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
     return figure
 
 
+def rates(run: Run, bin_width: float | None = None) -> Figure:
+    """Draw each population's spikes per neuron and unit of time. By default, in 200 bins."""
+    span = (run.end - run.start) or 1.0
+    count = 200 if bin_width is None else span / checks.number(bin_width, "bin_width", "> 0")
+    edges = np.linspace(run.start, run.start + span, int(np.clip(round(count), 1, 1e6)) + 1)
+    figure, axes = plt.subplots(figsize=(8, 3), layout="constrained")
+    steps = [
+        axes.stairs(
+            np.histogram(train.times, edges)[0] / np.diff(edges) / run.network.population(name).n,
+            edges,
+            baseline=None,
+        )
+        for name, train in run.spikes.items()
+    ]
+    axes.set(xlabel="time", ylabel="spikes per neuron\nand unit of time", ylim=(0, None))
+    for text in axes.legend(steps, list(run.spikes)).get_texts():
+        text.set_parse_math(False)
+    return figure
+
+
+def traces(run: Run) -> Figure:
+    """Draw the potentials that a run sampled, a panel per population."""
+    if not run.potentials:
+        raise InputError("this run has no potentials; pass potentials and sample_times")
+    count, order = len(run.potentials), np.argsort(run.sample_times)
+    figure, panels = plt.subplots(
+        count, squeeze=False, sharex=True, figsize=(8, 1 + 2 * count), layout="constrained"
+    )
+    for axes, (name, values) in zip(panels[:, 0], run.potentials.items(), strict=True):
+        axes.plot(run.sample_times[order], values[order], lw=1)
+        axes.set_ylabel(f"potential of {name}", parse_math=False)
+    panels[-1, 0].set_xlabel("time")
+    return figure
+
+
 def potential(
     network: Network,
     spikes: Mapping[str, Any],
@@ -57,7 +93,7 @@ def potential(
     """Draw one neuron's potential, threshold and spikes, above the spikes that reach it."""
     group = network.population(population)
     if not isinstance(group, Neurons):
-        raise InputError(f"{population!r} is {type(group).__name__}, which has no potential")
+        raise InputError(f"{population!r} is not Neurons; for LIF, sample it and use traces")
     neuron = int(checks.indices(neuron, "neuron", 0, group.n)[0])
     inputs = _arrivals(network, spikes, population, neuron)
     own = _train(spikes, population)
@@ -97,7 +133,7 @@ def _arrivals(
 ) -> list[tuple[Any, Any, Any]]:
     """For each projection: the times and weights of the spikes that arrive, and their response."""
     inputs = []
-    for projection in network.incoming()[population]:
+    for projection in (p for p in network.all_projections() if p.target == population):
         targets, sources, weights, delays = projection.synapses()
         own, train = np.flatnonzero(targets == neuron), _train(spikes, projection.source)
         heard = np.isin(train.neurons, sources[own])

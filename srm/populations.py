@@ -111,7 +111,7 @@ class LIF(Population):
         voltages = dict.fromkeys(("rest", "threshold", "reset", "initial"), "finite")
         self._check(tau="finite and > 0", refractory="≥ 0", **voltages)
         if np.any(self.reset >= self.threshold):
-            raise InputError("LIF reset must be below the threshold, or it would fire without end")
+            raise InputError("LIF reset, which defaults to rest, must be below the threshold")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from srm_cli import conversion, demo, running
+from srm_cli import conversion, demo, running, simulation
 
 app = typer.Typer(
     help="Exact simulation of spiking networks, and exact conversion of ReLU networks to them.",
@@ -12,7 +12,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, conversion.convert, conversion.verify, running.run, running.info):
+for command in (
+    demo.demo,
+    conversion.convert,
+    conversion.verify,
+    running.run,
+    simulation.simulate,
+    running.info,
+):
     app.command()(command)
 
 

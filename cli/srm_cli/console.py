@@ -14,6 +14,7 @@ SrmFile = Annotated[Path, typer.Argument(help="A .srm file.")]
 Samples = Annotated[Path, typer.Argument(help="Samples as .npy, .npz or CSV, one per row.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite an existing file.")]
+Picture = Annotated[Path | None, typer.Option(help="Where a plot goes: .png, .pdf or .svg.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core.")]
 Divide = Annotated[float, typer.Option(help="Divide the samples by this, such as 255.")]
 LabelColumn = Annotated[
@@ -44,6 +45,16 @@ def load_model(path: Path) -> Any:
     if not isinstance(model, srm.Model):
         raise refuse(f"{path} holds a Network; this command needs a Model, as `srm convert` makes")
     return model
+
+
+def save_picture(figure: Any, path: Path) -> None:
+    """Write a figure in the format that the path's suffix names."""
+    from srm.files import replacing
+
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise refuse(f"a picture must be a file such as .png, .pdf or .svg, not {path}")
+    with replacing(path) as draft:
+        figure.savefig(draft, dpi=110)
 
 
 @contextmanager

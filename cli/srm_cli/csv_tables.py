@@ -16,6 +16,8 @@ _LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit"}
 
 def read_table(path: Path) -> pd.DataFrame:
     """Return the rows below any title, with the header's names if there is one."""
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         lines = [line.strip("\r\n") for line in itertools.islice(file, _PEEK)]
     filled = [line for line in lines if line.strip(" \t,;")]

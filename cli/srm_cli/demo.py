@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from srm_cli.console import Force, check_free
+from srm_cli.console import Force, check_free, save_picture
 
 
 def demo(
@@ -17,7 +17,6 @@ def demo(
 ) -> None:
     """Train a ReLU network on MNIST digits, convert it, and classify from spikes."""
     import srm
-    from srm.files import replacing
     from srm_converters import convert, report, verify
 
     check_free(picture, force)
@@ -38,8 +37,7 @@ def demo(
     layers = {name: spikes[name] for name in model.network.names(srm.Input, srm.Neurons)}
     figure = srm.plots.raster(layers, shared_time=False)
     figure.suptitle(f"A handwritten {labels[0]}: larger values fire earlier, zeros at the deadline")
-    with replacing(picture) as draft:
-        figure.savefig(draft, dpi=110)
+    save_picture(figure, picture)
     print(f"Spike raster: {picture}")
 
 

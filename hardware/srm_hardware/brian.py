@@ -86,8 +86,9 @@ class BrianNetwork(brian2.Network):
             self.notes, f"the refractory periods of {name!r}", pause, self._step, "Brian2"
         )
         pause = f"{parameter('refractory')} * ms" if np.ndim(pause) else min(pause, _FOREVER) * ms
-        # Brian2's exact solution divides by differences of time constants that it cannot see.
-        method = "rk4" if "own_tau" in own else "exact"
+        # Brian2's exact solution divides by differences of time constants.
+        ratios = np.outer(getattr(population, "tau", 0), [term.rate for term in terms])
+        method = "rk4" if "own_tau" in own or (abs(ratios - 1) < 1e-3).any() else "exact"
         group = brian2.NeuronGroup(
             population.n,
             "\n".join(lines),

@@ -34,6 +34,7 @@ class Wiring(NamedTuple):
     term_kinds: Array
     term_onsets: Array
     term_sizes: Array
+    term_slots: Array  # in a state of `dynamics`
     lags: tuple[float, float]  # least and greatest delay plus onset
     fan_in: int  # the most events that reach one neuron
 
@@ -47,7 +48,9 @@ class _Counts(NamedTuple):
     events: int
 
 
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
+    """Room for one neuron."""
+
     times: Array  # (fan_in,) of the events
     sizes: Array
     slots: Array  # twice the bucket, plus one for inhibition
@@ -58,10 +61,24 @@ class _Scratch(NamedTuple):
     totals: Array  # (slots, 2) slope and moment
 
 
+@kernel
+def new_scratch(fan_in: int) -> Scratch:
+    """Return room for the events of one neuron."""
+    size = fan_in + 1
+    return Scratch(
+        np.empty(size),
+        np.empty(size),
+        np.empty(size, np.uint32),
+        np.empty(size),
+        np.empty(size, np.uint32),
+        np.zeros(size + LANES),
+        np.empty((4, SHORT + LANES)),
+        np.empty((2 * _MAX_BUCKETS + 2, 2)),
+    )
+
+
 @helper
-def _collect(
-    wiring: Wiring, neuron: int, arrivals: Array, sample: int, scratch: _Scratch
-) -> _Counts:
+def collect(wiring: Wiring, neuron: int, arrivals: Array, sample: int, scratch: Scratch) -> _Counts:
     """List one neuron's events in the scratch arrays."""
     columns, weights, delays = wiring.columns, wiring.weights, wiring.delays
     times, sizes = scratch.times, scratch.sizes
@@ -96,7 +113,7 @@ def _collect(
 
 @helper
 def _walk(
-    scratch: _Scratch, counts: _Counts, count: int, now: float, excess: float, slope: float
+    scratch: Scratch, counts: _Counts, count: int, now: float, excess: float, slope: float
 ) -> tuple[float, float, float, float]:
     """Walk through the picked events. Return (crossing or inf, now, excess, slope)."""
     times, picked = scratch.picked_times, scratch.picked
@@ -133,7 +150,7 @@ def _reach(now: float, excess: float, slope: float) -> float:
 
 
 @helper
-def _exact_slope(scratch: _Scratch, ramps: int) -> float:
+def _exact_slope(scratch: Scratch, ramps: int) -> float:
     """Sum the ramps that have begun, keeping each addition's rounding error."""
     total = error = 0.0
     for k in range(ramps):
@@ -146,7 +163,7 @@ def _exact_slope(scratch: _Scratch, ramps: int) -> float:
 
 
 @helper
-def _cross_few(scratch: _Scratch, counts: _Counts, threshold: float) -> float:
+def _cross_few(scratch: Scratch, counts: _Counts, threshold: float) -> float:
     picked = 0
     now = np.inf
     for k in range(counts.events):
@@ -171,7 +188,7 @@ def _make_buckets(first: float, last: float, events: int) -> tuple[float, float,
 
 @helper
 def _fill_buckets(
-    scratch: _Scratch, bends: int, count: int, origin: float, width: float, buckets: int
+    scratch: Scratch, bends: int, count: int, origin: float, width: float, buckets: int
 ) -> None:
     times, sizes, slots, moments = scratch.times, scratch.sizes, scratch.slots, scratch.moments
     totals, per_time = scratch.totals, 1 / width
@@ -189,7 +206,7 @@ def _fill_buckets(
 
 
 @helper
-def _pick_bucket(scratch: _Scratch, count: int, bucket: int) -> int:
+def _pick_bucket(scratch: Scratch, count: int, bucket: int) -> int:
     """List a bucket's events. Each 64 are tested at once, giving a word of bits."""
     picked = 0
     for start in range(0, count, 64):
@@ -207,7 +224,7 @@ def _pick_bucket(scratch: _Scratch, count: int, bucket: int) -> int:
 
 @helper
 def _cross_many(
-    scratch: _Scratch, counts: _Counts, threshold: float, grid: tuple[float, float, int]
+    scratch: Scratch, counts: _Counts, threshold: float, grid: tuple[float, float, int]
 ) -> float:
     origin, width, buckets = grid
     ramps, bends, _, count = counts
@@ -248,17 +265,7 @@ def fill_crossings(
 
     `arrivals` is (samples, cells); `first` and `last` bound each sample's spikes.
     """
-    size = wiring.fan_in + 1
-    scratch = _Scratch(
-        np.empty(size),
-        np.empty(size),
-        np.empty(size, np.uint32),
-        np.empty(size),
-        np.empty(size, np.uint32),
-        np.zeros(size + LANES),
-        np.empty((4, SHORT + LANES)),
-        np.empty((2 * _MAX_BUCKETS + 2, 2)),
-    )
+    scratch, size = new_scratch(wiring.fan_in), wiring.fan_in + 1
     grids = np.empty((_SAMPLES, 3))
     for start in range(0, len(out), _SAMPLES):
         samples = range(start, min(start + _SAMPLES, len(out)))
@@ -270,7 +277,7 @@ def fill_crossings(
             for sample in samples:
                 if not np.isnan(out[sample, neuron]):
                     continue
-                counts = _collect(wiring, neuron, arrivals, sample, scratch)
+                counts = collect(wiring, neuron, arrivals, sample, scratch)
                 if counts.events <= SHORT:
                     out[sample, neuron] = _cross_few(scratch, counts, threshold)
                 else:

@@ -123,12 +123,17 @@ def _is_straight(channels: Array) -> bool:
 
 
 @fused
+def receive_one(state: Array, slot: int, added: float) -> None:
+    """Add to one slot. A sum that cancels to rounding error is 0, so that a kernel can end."""
+    total = state[slot] + added
+    state[slot] = total if abs(total) > _TIE * abs(added) else 0.0
+
+
+@fused
 def receive(state: Array, kick: Array, weight: float) -> None:
-    """Add an arrival. A sum that cancels to rounding error is 0, so that a kernel can end."""
-    for k in range(MEMBRANE, len(state)):
-        added = weight * kick[k]
-        total = state[k] + added
-        state[k] = total if abs(total) > _TIE * abs(added) else 0.0
+    """Add an arrival."""
+    for slot in range(MEMBRANE, len(state)):
+        receive_one(state, slot, weight * kick[slot])
 
 
 @kernel

@@ -56,6 +56,7 @@ class Machine:
             np.empty(0),
             np.empty(0, np.uint32),
         )
+        self._spare_logs = self.mail.log_times, self.mail.log_neurons
         self.control = self.mail.control[0]
         self.control["now"] = start
         self.control["lookahead"] = lookahead if count == 1 else min(lookahead, 4 / fastest)
@@ -72,6 +73,7 @@ class Machine:
             empty_tree(owned),
             empty_tree(len(parts)),
             np.zeros(len(routes), np.int64),
+            np.zeros(tables.HINTS * staggered.any(), np.int64),
             *_new_tapes(parts),
             np.empty(owned, np.int64),
             aligned_zeros(width + 1, width),
@@ -119,12 +121,13 @@ class Machine:
         for index, name in enumerate(self.names):
             times, neurons = self._log(index, self.neurons.groups["log_first"][index])
             first = np.searchsorted(times, time)
-            trains[name] = times[first:], neurons[first:]
+            trains[name] = times[first:].copy(), neurons[first:].copy()
             groups["log_count"][index] -= len(times) - first
         for worker, parts in zip(self.workers, self.neurons.parts, strict=True):
             logged = groups["log_count"][self.synapses.routes["source"]]
             np.minimum(worker.seen, logged, out=worker.seen)
-            parts["read"], parts["written"], parts["beyond"] = 0, 0, self.now
+            parts["read"] = parts["written"] = 0
+            parts["beyond"][self.sizes > 0] = self.now
         return trains
 
     def under_way(self) -> list[Train]:
@@ -155,7 +158,9 @@ class Machine:
         groups["log_limit"] = np.where(simulated, groups["log_count"] + room, 2**62)
         places = np.cumsum(lengths) - lengths
         groups["log_shift"] = places - groups["log_first"]
-        logs = np.empty(lengths.sum()), np.empty(lengths.sum(), np.uint32)
+        logs, self._spare_logs = self._spare_logs, (self.mail.log_times, self.mail.log_neurons)
+        if len(logs[0]) < lengths.sum():  # fresh memory costs more than the copying
+            logs = np.empty(2 * lengths.sum()), np.empty(2 * lengths.sum(), np.uint32)
         for index, place in enumerate(places):
             for times, neurons in filter(None, (kept[index], given.get(index))):
                 logs[0][place:][: len(times)], logs[1][place:][: len(times)] = times, neurons

@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 
+from srm._engine.sampling import draw_spikes
 from srm._events.machine import Train
 from srm.populations import Poisson
 
@@ -36,12 +37,9 @@ class PoissonSource:
     def _slab(self, index: int) -> Train:
         rng = np.random.Generator(np.random.SFC64([*self._key, index % 2**64]))
         count = rng.poisson(self._total * self._length)
-        times = rng.standard_exponential(count + 1)
-        np.cumsum(times, out=times)  # scaled to the slab, these are sorted uniform numbers
-        times *= self._length / times[-1]
-        times += index * self._length
+        times, neurons = np.empty(count), np.empty(count, np.uint32)
+        key = np.uint64(rng.bit_generator.random_raw())
+        draw_spikes(key, index * self._length, self._length, self.n, times, neurons)
         if self._shares is None:
-            return times[:-1], rng.integers(self.n, size=count, dtype=np.uint32)
-        return times[:-1], np.searchsorted(
-            self._shares, rng.random(count) * self._shares[-1], "right"
-        )
+            return times, neurons
+        return times, np.searchsorted(self._shares, rng.random(count) * self._shares[-1], "right")

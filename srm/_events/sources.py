@@ -69,7 +69,7 @@ class Sources:
     def _steps(self, name: str, current: Any, now: float) -> Train:
         population = self.network.population(name)
         current = current if isinstance(current, Current) else Current([now], [current])
-        if not receives(population) or current.values.shape[1:] not in ((), (population.n,)):
+        if not receives(population) or current.values.shape[1:] not in ((), (1,), (population.n,)):
             raise InputError(
                 f"a current needs LIF or Neurons, and at each step one value or one per neuron; "
                 f"{name!r} is {population}, and the values have shape {current.values.shape}"

@@ -88,10 +88,16 @@ def _play(
         route = synapses.routes[entry.route]
         head = _framed_kick(synapses, route, level, (time - origin) * per_segment, width, rest)
         weight, shift = route.weight, route.weight_shift
-        if count == 1 or route.weighted:
+        if count == 1:
+            neuron = signed(targets[unsigned(begin)])
+            weight = weights[unsigned(begin + shift)] if route.weighted else weight
+            if _add_kick(states, neuron, width, weight, head, rest):
+                mark_dirty(neurons, worker, desk, target, neuron)
+                limit = time
+            continue
+        if route.weighted:
             for k in range(begin, begin + count):
-                neuron = signed(targets[unsigned(k)])
-                weight = weights[unsigned(k + shift)] if route.weighted else weight
+                neuron, weight = signed(targets[unsigned(k)]), weights[unsigned(k + shift)]
                 if _add_kick(states, neuron, width, weight, head, rest):
                     mark_dirty(neurons, worker, desk, target, neuron)
                     limit = time

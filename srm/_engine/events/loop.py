@@ -70,8 +70,11 @@ def _serve(
         limit = max(rival, np.nextafter(rival + mail.control[0].lookahead, -np.inf))
         limit = min(limit, worker.dues[1].time, np.nextafter(min(end, part.end), -np.inf))
         play(neurons, synapses, worker, desk, index, limit)
-    elif not write_tape(neurons, synapses, mail, worker, index):
-        desk.status, desk.culprit = BLOCKED, index
+    else:
+        horizon = end if desk.fired else worker.dues[1].time + mail.control[0].lookahead
+        horizon = horizon if len(mail.desks) == 1 else end
+        if not write_tape(neurons, synapses, mail, worker, index, horizon):
+            desk.status, desk.culprit = BLOCKED, index
     return part.done
 
 

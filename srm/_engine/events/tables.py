@@ -12,6 +12,7 @@ FIRE, RECHECK, RELEASE = range(3)  # what is due for a neuron
 DONE, BLOCKED, RESUMED, RUNAWAY = range(4)  # a worker's window; BLOCKED asks for larger buffers
 UNFRAMED = -1  # the level of a group whose neurons each keep their own time
 LEVELS = 14  # an epoch at level k lasts `longest` / 2^k
+HINTS = 1 << 16
 SEGMENTS = 16  # a kick is a piecewise polynomial in the time since the epoch began
 
 
@@ -97,6 +98,7 @@ class Worker(NamedTuple):
     dues: Array  # a tree over its neurons
     agenda: Array  # a tree over its parts
     seen: Array  # (routes,) how many spikes the tapes know of
+    hints: Array  # hashed by spike and route: the synapse that probably delivers next
     tapes: Array
     spare_tape: Array  # this and the next are for sorting
     buckets: Array

@@ -6,11 +6,16 @@ within it. Ties are in the order of route, spike and synapse, whatever the tape'
 
 import numpy as np
 
-from srm._engine.events.tables import Mail, Neurons, Row, Synapses, Worker
+from srm._engine.events.tables import HINTS, Mail, Neurons, Row, Synapses, Worker
 from srm._engine.jit import Array, helper, signed, subroutine, unsigned, view
+from srm._engine.simd import prefetch
+
+Span = tuple[int, int]
 
 _LEAST_LENGTH = 512  # that a tape aims at
 _PER_VISIT = 12  # entries that it aims to get from each spike in flight
+_AHEAD = 8  # synapses
+_HINTS = np.uint64(HINTS)
 _FEW = 4  # entries out of order, for which buckets do not pay
 
 
@@ -21,8 +26,8 @@ def _arrival(route: Row, sent: float, delay: float) -> float:
 
 
 @helper
-def _count_before(route: Row, values: Array, span: tuple[int, int], lag: float, time: float) -> int:
-    """Bisect ascending spike times or delays for the first that, with `lag`, arrives from `time`."""
+def _count_before(route: Row, values: Array, span: Span, lag: float, time: float) -> int:
+    """Bisect spike times or delays for the first that, with `lag`, arrives from `time` on."""
     begin, length = span[0], span[1] - span[0]
     while length > 0:
         half = length >> 1
@@ -58,7 +63,7 @@ def notice_spikes(neurons: Neurons, synapses: Synapses, mail: Mail, worker: Work
             part.beyond, tape, length = min(part.beyond, first), tape_of(worker, part), part.written
             while part.written > part.read and tape[part.written - 1].time >= first:
                 part.written -= 1
-            if 2 * part.written < length:
+            if 4 * part.written < length:
                 part.span /= 4
 
 
@@ -76,30 +81,44 @@ def _write(tape: Array, at: int, time: float, index: int, begin: int, stop: int)
 
 
 @helper
+def _copy(tape: Array, at: int, entry: Row) -> None:
+    """Numba would copy a record byte by byte."""
+    _write(tape, at, entry.time, entry.route, entry.begin, entry.begin + entry.count)
+
+
+@helper
+def _resume(route: Row, delays: Array, row: Span, hint: int, sent: float, since: float) -> int:
+    """Return a row's first synapse to deliver from `since` on. That is often the `hint`."""
+    if not row[0] < hint <= row[1] or _arrival(route, sent, delays[unsigned(hint - 1)]) >= since:
+        return _count_before(route, delays, row, sent, since)
+    while hint < row[1] and _arrival(route, sent, delays[unsigned(hint)]) < since:
+        hint += 1
+    return hint
+
+
+@helper
 def _gather_staggered(
-    synapses: Synapses,
-    index: int,
-    sent: float,
-    row: tuple[int, int],
-    span: tuple[float, float],
-    tape: Array,
-    count: int,
-) -> tuple[int, float]:
-    """Add one spike's arrivals in a span, an entry per delay. Return the count and the next time."""
-    route, delays = synapses.routes[index], synapses.delays
+    synapses: Synapses, index: int, sent: float, row: Span, end: float, tape: Array, count: int
+) -> tuple[int, int, float]:
+    """Add one spike's arrivals before `end`, an entry per delay. `row` counts delays.
+
+    Returns the number of entries, and the next synapse and its time.
+    """
+    route, delays, (begin, stop) = synapses.routes[index], synapses.delays, row
     shift = route.delay_shift
-    stop = row[1] + shift
-    begin = _count_before(route, delays, (row[0] + shift, stop), sent, span[0])
+    prefetch(synapses.targets, begin - shift + _AHEAD)
+    prefetch(synapses.weights, begin - shift + route.weight_shift + _AHEAD)
+    prefetch(delays, begin + 2 * _AHEAD)
     while begin < stop:
-        delay, end = delays[unsigned(begin)], begin + 1
+        delay, after = delays[unsigned(begin)], begin + 1
         time = _arrival(route, sent, delay)
-        if time >= span[1] or count == len(tape):
-            return count, time
-        while end < stop and delays[unsigned(end)] == delay:
-            end += 1
-        _write(tape, count, time, index, begin - shift, end - shift)
-        count, begin = count + 1, end
-    return count, np.inf
+        if time >= end or count == len(tape):
+            return count, begin, time
+        while after < stop and delays[unsigned(after)] == delay:
+            after += 1
+        _write(tape, count, time, index, begin - shift, after - shift)
+        count, begin = count + 1, after
+    return count, stop, np.inf
 
 
 @helper
@@ -111,7 +130,7 @@ def _gather(
     Returns the number of entries, of spikes in flight, and of entries in the longest sorted run.
     """
     group, part = neurons.groups[target], neurons.parts[worker.number, target]
-    tape, times, number = tape_of(worker, part), mail.log_times, worker.number
+    tape, times, number, hints = tape_of(worker, part), mail.log_times, worker.number, worker.hints
     count = visits = longest = 0
     beyond, since = np.inf, np.nextafter(part.done, np.inf)
     for index in range(group.first_route, group.stop_route):
@@ -127,10 +146,15 @@ def _gather(
         if route.staggered:
             visits += stop - begin
             for entry in range(begin, stop):
-                row = _row(synapses, mail, number, route, entry)
-                span = since if entry < seen else -np.inf, end
-                count, time = _gather_staggered(
-                    synapses, index, times[entry], row, span, tape, count
+                first, last = _row(synapses, mail, number, route, entry)
+                if first == last:
+                    continue
+                row, sent = (first + route.delay_shift, last + route.delay_shift), times[entry]
+                at = unsigned((entry - source.log_shift) * len(synapses.routes) + index) % _HINTS
+                if entry < seen:
+                    row = _resume(route, synapses.delays, row, hints[at], sent, since), row[1]
+                count, hints[at], time = _gather_staggered(
+                    synapses, index, sent, row, end, tape, count
                 )
                 beyond = min(beyond, time)
         elif count + stop - begin >= len(tape):
@@ -153,7 +177,7 @@ def _sort_roughly(tape: Array, count: int, spare: Array, places: Array) -> None:
     """Sort by buckets of time, two for each entry."""
     first = last = tape[0].time
     for k in range(count):
-        spare[k] = tape[k]
+        _copy(spare, k, tape[k])
         first, last = min(first, tape[k].time), max(last, tape[k].time)
     scale = (2 * count - 1) / max(last - first, 1e-290)
     for bucket in range(2 * count + 1):
@@ -165,9 +189,9 @@ def _sort_roughly(tape: Array, count: int, spare: Array, places: Array) -> None:
         total += places[bucket]
         places[bucket] = total
     for k in range(count):
-        bucket = np.uint32((spare[k].time - first) * scale)
-        tape[places[bucket]] = spare[k]
-        places[bucket] += 1
+        own = np.uint32((spare[k].time - first) * scale)
+        _copy(tape, places[own], spare[k])
+        places[own] += 1
 
 
 @helper
@@ -175,29 +199,33 @@ def _sort_by_insertion(tape: Array, count: int, spare: Array) -> None:
     for k in range(1, count):
         time = tape[unsigned(k)].time
         if time < tape[unsigned(k - 1)].time:
-            spare[0], place = tape[unsigned(k)], k
+            place = k
+            _copy(spare, 0, tape[unsigned(k)])
             while place and tape[unsigned(place - 1)].time > time:
-                tape[unsigned(place)] = tape[unsigned(place - 1)]
+                _copy(tape, place, tape[unsigned(place - 1)])
                 place -= 1
-            tape[unsigned(place)] = spare[0]
+            _copy(tape, place, spare[0])
 
 
 @subroutine
 def write_tape(
-    neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker, target: int
+    neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker, target: int, horizon: float
 ) -> bool:
-    """Replace a part's finished tape. Return False if one instant's arrivals do not fit."""
+    """Replace a part's finished tape. Return False if one instant's arrivals do not fit.
+
+    From `horizon` on, a new spike would probably cut the tape.
+    """
     group, part = neurons.groups[target], neurons.parts[worker.number, target]
     tape, start = tape_of(worker, part), part.beyond
     instant = np.nextafter(start, np.inf)
     while True:
-        end = max(start + part.span, instant)
+        end = max(min(start + part.span, horizon), instant)
         count, visits, longest = _gather(neurons, synapses, mail, worker, target, end)
         if count < len(tape):
             break
         if end == instant:
             return False
-        part.span /= 8
+        part.span = (end - start) / 8
     for index in range(group.first_route, group.stop_route):
         worker.seen[index] = neurons.groups[synapses.routes[index].source].log_count
     if count - longest > _FEW:

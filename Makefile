@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The PyTorch release that this project is tested with.
 TORCH := torch==2.13.0
+# Lava is archived and declares Python 3.10, so it cannot be an extra. This is the documented command.
+LAVA := --no-deps --ignore-requires-python lava-nc==0.10.0 lava-dl==0.6.0 "asteval<0.10" networkx
 
 .PHONY: demo test lint bench
 
@@ -20,7 +22,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= layers converted recurrent
+BENCHMARKS ?= layers converted recurrent emulator
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
@@ -28,4 +30,5 @@ bench: .venv/dev.installed
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q $(TORCH)
 	$(BIN)/pip install -q -e ".[$*]"
+	test $* != dev || $(BIN)/pip install -q $(LAVA)
 	touch $@

@@ -5,6 +5,7 @@ import math
 import os
 import shutil
 import uuid
+import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -60,6 +61,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def write_arrays(arrays: Mapping[str, Array], path: PathLike) -> None:
+    """Write an .npz file. `np.savez` would misread a name such as "file"."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
 
 
 def save(thing: Model | Network, path: PathLike) -> None:

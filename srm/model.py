@@ -194,18 +194,7 @@ class Model:
 
     def batches(self, x: Any) -> dict[str, Array]:
         """Return a batch as one array per input population, with checked shapes."""
-        names = [encoder.population for encoder in self.encoders]
-        if not isinstance(x, Mapping):
-            several = len(names) > 1 and isinstance(x, list | tuple) and len(x) == len(names)
-            x = dict(zip(names, x, strict=True)) if several else {names[0]: x}
-        if len(x) == len(names) == 1:
-            x = {names[0]: next(iter(x.values()))}
-        if set(x) != set(names):
-            raise InputError(f"the model takes the inputs {names}; pass a list or a dict of them")
-        return {
-            e.population: checks.batch(x[e.population], e.shape, f"input {e.population!r}")
-            for e in self.encoders
-        }
+        return as_batches(x, self.encoders)
 
     def stream(
         self,
@@ -233,12 +222,10 @@ class Model:
         run_in_chunks(work, batch_size(batches), plan.chunk, threads, progress)
 
     def _encode(self, batches: Mapping[str, Array], rows: slice) -> dict[str, Array]:
-        times = {}
-        for encoder in self.encoders:
-            values = batches[encoder.population][rows].reshape(-1, math.prod(encoder.shape))
-            _check_range(values, encoder, rows)
-            times[encoder.population] = encoder.encode(values)
-        return times
+        return {
+            e.population: encode_checked(e, batches[e.population][rows], rows)
+            for e in self.encoders
+        }
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.network, self.encoders, self.decoders, dict(self.windows))
@@ -250,6 +237,29 @@ class Model:
         return (
             f"Model({inputs} -> {outputs}, {network.neuron_count:,} neurons, depth {network.depth})"
         )
+
+
+def as_batches(x: Any, encoders: Sequence[Encoder]) -> dict[str, Array]:
+    """Return an array, a list or a dict of batches as a dict by input, with checked shapes."""
+    names = [encoder.population for encoder in encoders]
+    if not isinstance(x, Mapping):
+        several = len(names) > 1 and isinstance(x, list | tuple) and len(x) == len(names)
+        x = dict(zip(names, x, strict=True)) if several else {names[0]: x}
+    if len(x) == len(names) == 1:
+        x = {names[0]: next(iter(x.values()))}
+    if set(x) != set(names):
+        raise InputError(f"the model takes the inputs {names}; pass a list or a dict of them")
+    return {
+        e.population: checks.batch(x[e.population], e.shape, f"input {e.population!r}")
+        for e in encoders
+    }
+
+
+def encode_checked(encoder: Encoder, values: Array, rows: slice) -> Array:
+    """Return the spike times of a batch's `rows`, or refuse the samples that are out of range."""
+    values = values.reshape(-1, math.prod(encoder.shape))
+    _check_range(values, encoder, rows)
+    return encoder.encode(values)
 
 
 def _check_range(values: Array, encoder: Encoder, rows: slice) -> None:

@@ -75,6 +75,46 @@ def row_sums(weights: Weights) -> Array:
     return weights @ np.ones(weights.shape[1])
 
 
+def row_peaks(weights: Weights) -> Array:
+    """Return each target's largest absolute weight. In a convolution, that of its channel."""
+    if isinstance(weights, Convolution):
+        peaks, grid = np.zeros(weights.shape[0] + 1), weights.target_grid()
+        peaks[grid.T] = np.abs(weights.kernel).reshape(len(grid), -1).max(axis=1)
+        return peaks[:-1]
+    peaks = abs(weights).max(axis=1)
+    return peaks if isinstance(peaks, np.ndarray) else peaks.toarray().ravel()
+
+
+def scale_rows(weights: Weights, factors: Array) -> Weights:
+    """Multiply each target's weights. A convolution is expanded if a channel's factors differ."""
+    if isinstance(weights, Convolution):
+        if (shared := _by_channel(weights.target_grid(), factors)) is not None:
+            return weights.with_kernel((weights.kernel.T * shared).T)
+        weights = weights.tocsr()
+    if isinstance(weights, np.ndarray):
+        return weights * factors[:, None]
+    return transform(weights, lambda values: values * factors.repeat(np.diff(weights.indptr)))
+
+
+def scale_columns(weights: Weights, factors: Array) -> Weights:
+    """As `scale_rows`, for each source's weights."""
+    if isinstance(weights, Convolution):
+        if (shared := _by_channel(weights.source_grid(), factors)) is not None:
+            kernel, groups = weights.kernel, weights.groups
+            shared = shared.reshape(groups, -1).repeat(len(kernel) // groups, axis=0)
+            return weights.with_kernel((kernel.T * shared.T).T)
+        weights = weights.tocsr()
+    if isinstance(weights, np.ndarray):
+        return weights * factors
+    return transform(weights, lambda values: values * factors[weights.indices])
+
+
+def _by_channel(grid: Array, factors: Array) -> Array | None:
+    members = grid.reshape(len(grid), -1)
+    shared = factors[members.max(axis=1)]
+    return shared if ((factors[members] == shared[:, None]) | (members < 0)).all() else None
+
+
 def positive_part(weights: Weights) -> Weights:
     """Return the weights with the negative ones set to 0."""
     return transform(weights, lambda values: np.maximum(values, 0))

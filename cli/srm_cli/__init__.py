@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from srm_cli import conversion, demo, running, simulation
+from srm_cli import conversion, demo, hardware, running, simulation
 
 app = typer.Typer(
     help="Exact simulation of spiking networks, and exact conversion of ReLU networks to them.",
@@ -19,6 +19,8 @@ for command in (
     running.run,
     simulation.simulate,
     running.info,
+    hardware.export,
+    hardware.report,
 ):
     app.command()(command)
 

@@ -41,14 +41,11 @@ def run(
     thing = srm.load(file)
     names = _output_names(thing)
     files.check_output(output, len(names))
+    x = files.read_for(thing, samples, label_column, divide)
     with progress_bar("Simulating") as progress:
         if isinstance(thing, srm.Model):
-            x = files.read_for(thing, samples, label_column, divide)
             outputs = dict(zip(names, thing.outputs(x, threads, progress=progress), strict=True))
         else:
-            sizes = {name: thing.populations[name].n for name in thing.names(srm.Input)}
-            x = files.read_samples(samples, sizes, label_column, divide)
-            x = {name: times[None] if times.ndim == 1 else times for name, times in x.items()}
             outputs = srm.first_spikes(thing, x, threads, record=names, progress=progress)
     if output:
         files.write_outputs(outputs, output)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from srm import InputError, Model, checks
+from srm import Input, InputError, Model, Network, checks
 from srm.checks import Array
-from srm.files import replacing
+from srm.files import replacing, write_arrays
 
 _USUAL_NAMES = ("x", "X", "x_test", "images", "inputs", "samples", "data")
 
@@ -38,9 +38,12 @@ def read_samples(
     return batches
 
 
-def read_for(model: Model, path: Path, label: str | None, divide: float) -> dict[str, Array]:
-    """Return batches for a model. A file may also hold one sample without a batch axis."""
-    sizes = {encoder.population: int(np.prod(encoder.shape)) for encoder in model.encoders}
+def read_for(
+    thing: Model | Network, path: Path, label: str | None, divide: float
+) -> dict[str, Array]:
+    """Return a batch for each input. A file may also hold one sample without a batch axis."""
+    network = thing.network if isinstance(thing, Model) else thing
+    sizes = {name: network.populations[name].n for name in network.names(Input)}
     batches = read_samples(path, sizes, label, divide)
     return {
         name: x[None] if x.size == sizes[name] and x.shape[:1] != (1,) else x
@@ -83,12 +86,7 @@ def write_outputs(outputs: Mapping[str, Array], path: Path) -> None:
     first = next(iter(outputs.values()))
     with replacing(path) as draft:
         if path.suffix == ".npz":
-            with zipfile.ZipFile(
-                draft, "w"
-            ) as archive:  # np.savez would misread a name like "file"
-                for name, batch in outputs.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, batch)
+            write_arrays(outputs, draft)
         elif path.suffix == ".npy":
             np.save(draft, first)
         else:

@@ -5,10 +5,105 @@ from typing import Any
 
 import srm
 from srm.errors import require
+from srm.files import PathLike, replacing
 from srm.network import as_network
+from srm_hardware.deployment import report, sweep
+from srm_hardware.emulator import OverflowWarning
+from srm_hardware.lava_export import LavaExport
+from srm_hardware.netx_export import NetxExport
 from srm_hardware.peers import ExportError, RoundingWarning
+from srm_hardware.program import Program
+from srm_hardware.quantization import quantize
 
-__all__ = ["ExportError", "RoundingWarning", "to_brian2", "to_nest"]
+__all__ = [
+    "ExportError",
+    "OverflowWarning",
+    "Program",
+    "RoundingWarning",
+    "from_nir",
+    "quantize",
+    "report",
+    "sweep",
+    "to_brian2",
+    "to_lava",
+    "to_nest",
+    "to_netx",
+    "to_nir",
+    "to_snntorch",
+]
+
+
+def to_lava(program: Program, path: PathLike | None = None) -> LavaExport:
+    """Return the program as stock Lava processes, with `run`, `spikes`, `build` and `save`."""
+    exported = LavaExport(_as_program(program))
+    if path:
+        exported.save(path)
+    return exported
+
+
+def to_netx(program: Program, path: PathLike) -> NetxExport:
+    """Write a chain of layers as a netx file. The result has `run(x)` and `spikes(x)`."""
+    exported = NetxExport(_as_program(program))
+    exported.save(path)
+    return exported
+
+
+def to_nir(
+    thing: Program | srm.Network,
+    path: PathLike | None = None,
+    *,
+    dt: float | None = None,
+    unit: float = 1.0,
+) -> Any:
+    """Return a `nir.NIRGraph`, and write it if there is a `path`.
+
+    A `Network` is not quantised. Its times are multiplied by `unit` (1e-3 turns ms into seconds),
+    and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4.
+    """
+    nir = require("nir", "hardware")
+    from srm_hardware import nir_export
+
+    if isinstance(thing, srm.Network):
+        unit = srm.checks.number(unit, "unit", "finite and > 0")
+        dt = srm.checks.number(dt or nir_export.STEP / unit, "dt", "finite and > 0")
+        graph = nir_export.network_to_nir(thing, dt, unit)
+    else:
+        graph = nir_export.program_to_nir(_as_program(thing))
+    if path:
+        with replacing(path) as draft:
+            nir.write(draft, graph)
+    return graph
+
+
+def from_nir(source: Any, dt: float | None = None) -> srm.Network:
+    """Return the network of a NIR file or graph, in its unit of time, with its nodes' names.
+
+    `dt` is how long a spike's pulse lasts: by default what the file says, or else 1e-4, or 1 in a
+    graph without time constants.
+    """
+    nir = require("nir", "hardware")
+    from srm_hardware.nir_import import from_graph
+
+    if not isinstance(source, nir.NIRGraph):
+        try:
+            source = nir.read(source)
+        except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:
+            raise srm.InputError(f"cannot read {source} as a NIR graph: {error}") from error
+    return from_graph(source, dt and srm.checks.number(dt, "dt", "finite and > 0"))
+
+
+def to_snntorch(program: Program) -> Any:
+    """Return a `torch.nn.Module` of snnTorch neurons, which is called as the program is."""
+    require("snntorch", "snntorch")
+    from srm_hardware.snntorch_export import SnnTorchProgram
+
+    return SnnTorchProgram(_as_program(program))
+
+
+def _as_program(given: Any) -> Program:
+    if not isinstance(given, Program):
+        raise srm.InputError(f"expected a Program, not {type(given).__name__}; call quantize first")
+    return given
 
 
 def to_brian2(

@@ -1,0 +1,185 @@
+"""What a program would cost on a chip, and how far it is from the exact model."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import srm
+from srm import checks
+from srm.checks import Array
+from srm.parallel import Progress
+from srm.tables import render
+from srm.weights import synapse_count
+from srm_hardware.chips import CHIPS, CORES_PER_CHIP, count_cores
+from srm_hardware.program import Program
+from srm_hardware.quantization import quantize
+
+ENERGY_SOURCE = "Davies et al., IEEE Micro 38(1), 2018: pre-silicon figures for Loihi 1"
+PICOJOULES = {"synaptic operation": 23.6, "active update": 81.0, "inactive update": 52.0}
+
+
+class Share(NamedTuple):
+    """A share of the samples, with its 95% Wilson interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, hits: Array) -> "Share":
+        from scipy import stats  # slow to import
+
+        interval = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
+        return cls(float(hits.mean()), *map(float, interval))
+
+    def __str__(self) -> str:
+        return f"{self.value:.2%} (95% interval {self.low:.2%} to {self.high:.2%})"
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """Counts and energy are per sample. `cores` and `chips` are None if a neuron does not fit."""
+
+    samples: int
+    neurons: int
+    synapses: int
+    cores: dict[str, int | None]
+    chips: dict[str, int | None]
+    steps: int
+    spikes: float
+    synaptic_operations: float
+    neuron_updates: int
+    early_spikes: float
+    overflows: float
+    energy: dict[str, float]  # joules
+    agreement: Share
+    max_error: float
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the report as plain data."""
+        constants = {"picojoules": PICOJOULES, "energy_source": ENERGY_SOURCE}
+        return asdict(self) | constants | {"agreement": self.agreement._asdict()}
+
+    def __str__(self) -> str:
+        rows = [["neurons", f"{self.neurons:,}"], ["synapses", f"{self.synapses:,}"]]
+        for name, cores in self.cores.items():
+            fit = (
+                f"{cores:,} cores on {self.chips[name]} chip(s)"
+                if cores
+                else "a neuron's inputs exceed a core"
+            )
+            rows.append([name, fit])
+        counts = (
+            "steps",
+            "spikes",
+            "synaptic_operations",
+            "neuron_updates",
+            "early_spikes",
+            "overflows",
+        )
+        rows += [[key.replace("_", " "), f"{getattr(self, key):,.7g}"] for key in counts]
+        rows += [
+            [f"{k}s at {PICOJOULES[k]} pJ", f"{v * 1e6:.4g} µJ"] for k, v in self.energy.items()
+        ]
+        rows.append(["energy", f"{sum(self.energy.values()) * 1e6:.4g} µJ"])
+        rows.append([f"agreement on {self.samples:,} samples", str(self.agreement)])
+        rows.append(["largest output error", f"{self.max_error:.3g}"])
+        note = f"Energy: {ENERGY_SOURCE}. These are estimates; nothing has run on a chip."
+        return f"{render(['Deployment', 'per sample'], rows)}\n{note}"
+
+
+def report(
+    program: Program,
+    model: srm.Model,
+    x: Any,
+    threads: int | None = None,
+    *,
+    progress: Progress | None = None,
+) -> Deployment:
+    """Emulate samples that were kept apart from calibration, and compare with the exact model."""
+    if not isinstance(model, srm.Model):
+        raise srm.InputError("a report compares with a Model; give a Network its coding first")
+    result, exact = program.emulate(x, threads, progress=progress), model.outputs(x, threads)[0]
+    if not (count := len(exact)):
+        raise srm.InputError("a report needs at least one sample")
+    spikes, arrivals, active, early, overflows = (sum(own.values()) / count for own in result[1:])
+    neurons = sum(layer.size for layer in program.layers.values())
+    cores = {name: count_cores(program, chip) for name, chip in CHIPS.items()}
+    events = zip(PICOJOULES, (arrivals, active, neurons * program.period - active), strict=True)
+    differs = result.outputs[0] != exact
+    return Deployment(
+        samples=count,
+        neurons=neurons,
+        synapses=sum(synapse_count(p.weights) for p in program.projections),
+        cores=cores,
+        chips={name: own and math.ceil(own / CORES_PER_CHIP) for name, own in cores.items()},
+        steps=program.period,
+        spikes=spikes,
+        synaptic_operations=arrivals,
+        neuron_updates=neurons * program.period,
+        early_spikes=early,
+        overflows=overflows,
+        energy={kind: number * PICOJOULES[kind] * 1e-12 for kind, number in events},
+        agreement=Share.of(_classes(result.outputs[0]) == _classes(exact)),
+        max_error=float(np.abs(result.outputs[0][differs] - exact[differs]).max(initial=0)),
+    )
+
+
+def _classes(outputs: Array) -> Array:
+    return outputs.reshape(len(outputs), -1).argmax(axis=1)
+
+
+class Sweep(NamedTuple):
+    """For each setting, the accuracy at each of its values, and the exact model's."""
+
+    curves: dict[str, dict[float, Share]]
+    exact: float
+
+    def plot(self) -> Any:
+        """Return a matplotlib figure with a panel per setting."""
+        import matplotlib.pyplot as plt
+
+        figure, panels = plt.subplots(1, 3, sharey=True, figsize=(10, 3.2), layout="constrained")
+        for axes, (setting, curve) in zip(panels, self.curves.items(), strict=True):
+            value, low, high = 100 * np.reshape(list(curve.values()), (-1, 3)).T
+            axes.errorbar([f"{x:g}" for x in curve], value, [value - low, high - value], marker="o")
+            axes.axhline(100 * self.exact, color="0.4", ls="--", label="exact model")
+            axes.set_xlabel(setting)
+        panels[0].set_ylabel("accuracy, %")
+        panels[0].legend()
+        return figure
+
+
+def sweep(
+    model: srm.Model,
+    calibration: Any,
+    x: Any,
+    labels: Any = None,
+    *,
+    steps: Sequence[int] = (4, 8, 16, 32, 64, 128),
+    weight_bits: Sequence[int] = (3, 4, 5, 6, 8),
+    jitter: Sequence[float] = (0, 1, 2, 4, 8),
+    threads: int | None = None,
+) -> Sweep:
+    """Vary one setting at a time from 64 steps, 8 bits and no jitter.
+
+    Without `labels`, accuracy is agreement with the exact model.
+    """
+    exact = _classes(model.outputs(x, threads)[0])
+    labels = exact if labels is None else checks.real_array(labels, "labels").ravel()
+    if len(labels) != len(exact):
+        raise srm.InputError(f"there are {len(exact)} samples, but {len(labels)} labels")
+
+    def accuracy(steps: Any = 64, bits: Any = 8, jitter: float = 0) -> Share:
+        program = quantize(model, calibration, steps, weight_bits=bits)
+        return Share.of(_classes(program.emulate(x, threads, jitter=jitter).outputs[0]) == labels)
+
+    curves: Any = {
+        "steps per window": {value: accuracy(steps=value) for value in steps},
+        "weight bits": {value: accuracy(bits=value) for value in weight_bits},
+        "jitter, in steps": {value: accuracy(jitter=value) for value in jitter},
+    }
+    return Sweep(curves, float((exact == labels).mean()))

@@ -1,0 +1,63 @@
+"""`quantize`: from a model or a network to an integer program."""
+
+from typing import Any
+
+import numpy as np
+
+import srm
+from srm import checks
+from srm.model import as_batches
+from srm.network import as_network
+from srm.units import is_converted
+from srm_hardware import direct, emulator, windowed
+from srm_hardware.program import Program
+
+MAX_STEPS = 4096
+_CALIBRATION_VALUES = 1 << 25
+
+
+def quantize(
+    model: srm.Model | srm.Network,
+    calibration: Any = None,
+    steps: int = 64,
+    *,
+    weight_bits: int = 8,
+    output_steps: int | None = None,
+    dt: float | None = None,
+) -> Program:
+    """Return an integer program within Loihi's fields.
+
+    For a converted model, `calibration` is a batch of samples, and `steps` is the length of each
+    layer's window; an output's is `output_steps`, by default four times that. For a single-spike
+    network, `calibration` is input spike times, whose spikes all together get `steps` steps. With
+    `LIF`, `steps` spans the shortest membrane time constant. `dt` sets a network's step directly.
+    """
+    network = model.network if isinstance(model, srm.Model) else as_network(model)
+    steps = checks.integer(steps, "steps", 2)
+    output_steps = checks.integer(output_steps or min(4 * steps, MAX_STEPS), "output_steps", 2)
+    if max(steps, output_steps) > MAX_STEPS or checks.integer(weight_bits, "weight_bits", 2) > 8:
+        raise srm.InputError(f"a window has at most {MAX_STEPS} steps, and a weight 8 bits")
+    emulator.check_size(network.projections)
+    top_weight = 2 ** (weight_bits - 1) - 1
+    times = None if calibration is None else _spike_times(model, network, calibration)
+    if isinstance(model, srm.Model) and is_converted(model):
+        if times is None or dt is not None:
+            raise srm.InputError("a converted model needs calibration samples, and takes no dt")
+        return windowed.lower(model, times, windowed.Settings(steps, output_steps, top_weight))
+    dt = dt if dt is None else checks.number(dt, "dt", "finite and > 0")
+    return direct.lower(model, times, steps, dt, top_weight)
+
+
+def _spike_times(model: Any, network: srm.Network, calibration: Any) -> dict[str, Any] | None:
+    """Encode evenly spaced calibration samples, as many as are affordable."""
+    if network.names(srm.LIF):
+        return None
+    plain = [srm.Encoder(name, (network.populations[name].n,)) for name in network.names(srm.Input)]
+    batches = as_batches(calibration, getattr(model, "encoders", plain))
+    count = srm.feedforward.batch_size(batches)
+    if not count:
+        raise srm.InputError("the calibration batch is empty")
+    most = np.clip(_CALIBRATION_VALUES // network.neuron_count, 64, 4096)
+    rows = np.linspace(0, count - 1, min(count, most)).astype(int)
+    batches = {name: batch[rows] for name, batch in batches.items()}
+    return model.encode(batches) if isinstance(model, srm.Model) else batches

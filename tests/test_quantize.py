@@ -1,0 +1,154 @@
+"""Lowering to integers, the emulator, and the reports."""
+
+import json
+from dataclasses import replace
+
+import corpus as samples
+import numpy as np
+import programs
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import srm
+import srm_hardware as hw
+from srm_cli import demo
+from srm_converters import convert
+from srm_hardware.program import Layer, Port, in_bytes
+
+
+@pytest.mark.parametrize("construction", ["compact", "sfk"])
+@pytest.mark.parametrize("kind", programs.SOURCES)
+def test_error_shrinks_with_more_steps(kind, construction):
+    model, x = programs.converted(kind, construction)
+    exact, errors = model(x[200:]), []
+    for steps in (8, 128):
+        program = hw.quantize(model, x[:200], steps)
+        result = program.emulate(x[200:])
+        assert not any(result.overflows.values())
+        errors.append(np.abs(result.outputs[0] - exact).mean() / exact.std(axis=0).mean())
+        for projection in program.projections:
+            parts = [(srm.weights.stored(p.weights), e) for p, e in in_bytes(projection)]
+            assert all(w.min() >= -128 and w.max() <= 127 for w, _ in parts)
+            assert (sum(w * 2**e for w, e in parts) == srm.weights.stored(projection.weights)).all()
+    assert errors[1] < min(0.06, errors[0] / 3)
+
+
+def test_single_spike_network_keeps_its_times():
+    net, x = programs.single_spike_network()
+    exact = srm.first_spikes(net, {"in": x})["out"]
+    program = hw.quantize(net, x, 128)
+    error, step = program(x) - exact, 1 / program.timing["out"][1]
+    assert np.abs(error).max() < 1.5 * step and abs(error.mean()) < step / 5
+
+
+@pytest.mark.parametrize(("response", "scale"), [(srm.Exponential(3), 1.0), (srm.Delta(), 0.2)])
+def test_leaky_network_keeps_its_spikes(response, scale):
+    net, _ = programs.leaky_network(response, scale)
+    inputs = {"in": srm.Spikes(np.arange(1, 200, 2.0), np.arange(100) % 6)}
+    exact = srm.simulate(net, inputs, 200).spikes["cells"]
+    rounded = hw.quantize(net, dt=0.05).simulate(inputs, 200)["cells"]
+    assert len(exact) > 30 and len(rounded) == pytest.approx(len(exact), rel=0.06)
+    np.testing.assert_allclose(rounded.times[:3], exact.times[:3], atol=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::srm_hardware.OverflowWarning")
+@given(st.integers(0, 2**32))
+def test_emulator_follows_the_integer_rules_at_the_extremes(seed):
+    rng = np.random.default_rng(seed)
+    decays = [rng.choice([0, 1, 700, top]) for top in (4096, 4095)]
+    layer = Layer(3, rng.choice([50, 2**17 - 1]), *decays, rng.integers(-4095, 4096, 3), 7)
+    weights, delays = rng.integers(-32000, 32000, (3, 9)), rng.integers(0, 4, (3, 9))
+    clock = sorted(rng.choice(np.arange(1, 20), 9, replace=False))
+    pulses = srm.Projection("clock", "cells", weights, delays)
+    program = hw.Program(
+        [Port(srm.Encoder("in", (1,)), 1, 1)], {"cells": layer}, [pulses], [], 60, clock
+    )
+    u, v, expected = np.zeros(3, int), np.zeros(3, int), []
+    for step in range(1, 61):
+        arrived = (weights * (clock + delays + 1 == step)).sum(axis=1)
+        u = np.trunc(u * (1 - decays[0] / 4096)) + 64 * arrived
+        u = (u + 2**23 - 1) % 2**24 - 2**23 + 1
+        v = np.clip(
+            np.trunc(v * (1 - decays[1] / 4096)) + u + layer.bias * 128, 1 - 2**23, 2**23 - 1
+        )
+        expected += [(step, k) for k in np.flatnonzero(v > 64 * layer.threshold)]
+        v[v > 64 * layer.threshold] = 0
+    spikes = program.spikes([[0]])["cells"]
+    assert list(zip(spikes.times, spikes.neurons, strict=True)) == expected
+
+
+def test_overflow_and_early_firing_are_reported():
+    model, x = programs.converted("deep")
+    program = hw.quantize(model, x / 20, 64)
+    assert (
+        sum(program.emulate(x / 20).early.values()) < 100 < sum(program.emulate(x).early.values())
+    )
+    name, layer = next(iter(program.layers.items()))
+    sinking = replace(program, layers={**program.layers, name: replace(layer, bias=-4095)})
+    with pytest.warns(hw.OverflowWarning, match=name):
+        sinking(x)
+
+
+def test_refusals_name_their_cause():
+    net, _ = programs.leaky_network()
+    with pytest.raises(hw.ExportError, match=r"refractory.*'cells'"):
+        hw.quantize(net.with_population("cells", refractory=2))
+    with pytest.raises(hw.ExportError, match=r"delay of projection 'in' -> 'cells'.*0 to 62"):
+        hw.quantize(net, dt=0.01)
+    with pytest.raises(hw.ExportError, match="Alpha"):
+        hw.quantize(programs.leaky_network(srm.Alpha(2))[0])
+    program, x = programs.program("deep")
+    with pytest.raises(srm.WindowError, match="sample"):
+        program(x + 5)
+
+
+@pytest.mark.parametrize(
+    "name", ["demo", "mnist_eran_3x50", "mnist_keras_maxpool", "mnist_zoo_cntk"]
+)
+def test_mnist_accuracy(corpus, name):
+    train_x, train_y, *_ = demo.digits()
+    source = (
+        demo.train_relu_network(train_x, train_y)
+        if name == "demo"
+        else corpus / f"models/{name}.onnx"
+    )
+    model, (x, labels) = convert(source, input_range=(0, 1)), samples.mnist(corpus)
+
+    def accuracy(run):
+        return (run(x).reshape(-1, 10).argmax(axis=1) == labels).mean()
+
+    exact = accuracy(model)
+    assert accuracy(hw.quantize(model, train_x[:1000], 64)) >= exact - 0.003
+    assert accuracy(hw.quantize(model, train_x[:1000], 16)) >= exact - 0.01
+
+
+def test_report_counts():
+    model, x = programs.converted("deep")
+    program = hw.quantize(model, x[:200], 16)
+    report, spikes = hw.report(program, model, x[200:]), program.spikes(x[200:])
+    assert report.spikes == sum(map(len, spikes.values())) / 100
+    assert report.cores == {"Loihi 1": 8, "Loihi 2": 8} and report.chips["Loihi 1"] == 1
+    assert report.neuron_updates == 2 * (9 + 8 + 7 + 3) * program.period
+    assert sum(report.energy.values()) > 52e-12 * report.neuron_updates
+    assert report.agreement.low < report.agreement.value <= report.agreement.high
+    assert "Davies" in str(report)
+
+
+def test_jitter_adds_error():
+    model, x = programs.converted("deep")
+    program, exact = hw.quantize(model, x), model(x)
+    errors = [np.abs(program.emulate(x, jitter=j).outputs[0] - exact).mean() for j in (0, 2, 8)]
+    assert errors[0] < errors[1] / 2 < errors[2] / 4
+
+
+def test_commands(command, tmp_path):
+    model, x = programs.converted("deep")
+    srm.save(model, "net.srm")
+    np.save("x.npy", x)
+    assert "--calibration" in command("export net.srm --to lava")[0]
+    for target, file in (("lava", "net.pyz"), ("netx", "net.net"), ("nir", "net.nir")):
+        assert command(f"export net.srm --to {target} --calibration x.npy")[0] == 0
+        assert (tmp_path / file).exists()
+    code, output = command("report net.srm x.npy --json --picture sweep.png")
+    assert code == 0 and json.loads(output)["samples"] == 240

@@ -1,7 +1,7 @@
 """Exact, event-driven simulation of Spike Response Model networks."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 from srm import connect
 from srm.convolution import Convolution
@@ -57,6 +57,7 @@ __all__ = [
     "Window",
     "WindowError",
     "connect",
+    "count_regions",
     "first_spikes",
     "load",
     "save",
@@ -64,8 +65,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
-    """Load the modules with heavy dependencies on first use."""
-    if name == "plots":
+def __getattr__(name: str) -> Any:
+    """Load the larger parts, and those with heavy dependencies, on first use."""
+    if name == "count_regions":
+        return __getattr__("regions").count_regions
+    if name in ("explain", "nn", "plots", "regions", "theorems"):
         return importlib.import_module(f"srm.{name}")
     raise AttributeError(f"module 'srm' has no attribute {name!r}")

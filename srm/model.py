@@ -14,7 +14,7 @@ from srm.errors import InputError, WindowError
 from srm.feedforward import batch_size, plan_for
 from srm.network import Network
 from srm.parallel import Progress, run_in_chunks
-from srm.populations import Input
+from srm.populations import LIF, Input, Neurons
 
 HEADS = ("softmax", "log_softmax", "sigmoid", "tanh")
 # A range such as (0, 0.1) must admit float32(0.1), which is a little more.
@@ -104,7 +104,8 @@ class Window:
     """A population computes exactly if all its spikes fall from `start` to `end`.
 
     A spike at `origin + gain·x` then stands for the value x. `proven` says that no input in the
-    model's range can leave the window; otherwise the window was calibrated on samples.
+    model's range can leave the window; otherwise the window was calibrated on samples. `bias` is
+    that of the values, which the thresholds hold only up to rounding.
     """
 
     start: float
@@ -112,12 +113,15 @@ class Window:
     origin: float
     gain: float
     proven: bool
+    bias: Array | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("start", "end", "origin", "gain"):
             value = checks.number(getattr(self, name), f"a window's {name}", "a number")
             checks.set_fields(self, **{name: value})
         checks.set_fields(self, proven=bool(self.proven))
+        if self.bias is not None:
+            checks.set_fields(self, bias=checks.constant(self.bias, "a window's bias"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -237,6 +241,17 @@ class Model:
         return (
             f"Model({inputs} -> {outputs}, {network.neuron_count:,} neurons, depth {network.depth})"
         )
+
+
+def time_codings(network: Network) -> tuple[list[Encoder], list[Decoder]]:
+    """Return codings that take as they are the times of the inputs and of the last populations."""
+    shapes = {name: (population.n,) for name, population in network.populations.items()}
+    cells = network.names(LIF, Neurons)
+    senders = {p.source for p in network.projections if p.source != p.target}
+    ends = [name for name in cells if name not in senders] or cells
+    return [Encoder(n, shapes[n]) for n in network.names(Input)], [
+        Decoder(n, shapes[n]) for n in ends
+    ]
 
 
 def as_batches(x: Any, encoders: Sequence[Encoder]) -> dict[str, Array]:

@@ -14,6 +14,7 @@ from srm import checks
 from srm.errors import InputError
 from srm.network import Network
 from srm.populations import Neurons
+from srm.regions.plot import partition as partition
 from srm.runs import Run
 from srm.spikes import Spikes
 

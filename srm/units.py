@@ -13,7 +13,7 @@ from srm.checks import Array, Values
 from srm.errors import InputError
 from srm.model import Model
 from srm.network import Projection
-from srm.populations import Clock, Neurons
+from srm.populations import Clock, Input, Neurons
 from srm.responses import Linear, Step
 from srm.weights import Weights, multiply, row_sums, to_dense, transform
 
@@ -72,12 +72,13 @@ def is_converted(model: Model) -> bool:
 def read_units(model: Model) -> Units:
     """Return the function of a converted model, with one unit for each "sfk" ReLU."""
     network, incoming = model.network, model.network.incoming()
-    codes = {e.population: (0.0, float(np.sign(np.min(e.gain)))) for e in model.encoders}
-    codes |= {name: (window.origin, window.gain) for name, window in model.windows.items()}
+    codes = {name: (window.origin, window.gain) for name, window in model.windows.items()}
     units = Units({}, codes)
     for name in network.order():
         if isinstance(network.populations[name], Neurons):
             units.nodes[name] = _read(model, name, incoming[name], units)
+    for name in network.names(Input):
+        codes.setdefault(name, (0.0, _sign(model, name)))
     needed = {decoder.population for decoder in model.decoders}
     for name, node in reversed(units.nodes.items()):
         needed.update(sources_of(node) if name in needed else ())
@@ -89,30 +90,43 @@ def _read(model: Model, name: str, incoming: list[Projection], units: Units) -> 
     neurons = populations[name]
     feeds = [p for p in incoming if not isinstance(populations[p.source], Clock)]
     if [p.response for p in incoming] == [Step()] and gain < 0 and not np.any(feeds[0].delays):
+        units.codes.setdefault(feeds[0].source, (origin, gain))
         return Maximum(feeds[0].source, sparse.csr_array(feeds[0].weights))
     if any(p.response != Linear() or np.ndim(p.delays) for p in incoming):
         raise _foreign(name)
     if _is_gate(neurons, feeds):
         (source, _), *_ = units.nodes[feeds[0].source].terms  # type: ignore[union-attr]
         return units.nodes[source]._replace(slope=0.0)  # type: ignore[call-arg]
-    # At the spike, Σ w·(origin + gain·z − arrival) is the threshold.
-    rest, total, late = neurons.each("threshold"), np.zeros(neurons.n), np.zeros(neurons.n)
-    for p in incoming:
-        if p in feeds:
-            sums = row_sums(p.weights)[:, None]
-            arrivals = np.array([units.codes[p.source][0] + p.delays])
-        else:
-            sums, arrivals = to_dense(p.weights), populations[p.source].times + p.delays  # type: ignore[attr-defined]
-        leak = (arrivals == origin) & (origin > model.windows[name].start) & (p not in feeds)
-        rest += sums @ (arrivals - origin)
-        total += sums @ ~leak
-        late += sums @ leak
+    clocks = {float(np.min(populations[p.source].times)): p for p in incoming if p not in feeds}  # type: ignore[attr-defined]
+    late = clocks.pop(origin, None)  # which makes a ReLU leak
     deadline = neurons.each("deadline")
     cut = (deadline == origin).all() and gain < 0
-    if not np.allclose(total, 1, atol=1e-6) or not (cut or (deadline == np.inf).all()):
+    total = sum(row_sums(p.weights) for p in incoming if p is not late)
+    if (
+        len(clocks) != 1
+        or not np.allclose(total, 1, atol=1e-6)
+        or not (cut or (deadline == np.inf).all())
+    ):
         raise _foreign(name)
+    (base,) = clocks  # when the spike of a value 0 arrives
+    for p in feeds:
+        if (
+            units.codes.setdefault(p.source, (base - p.delays, _sign(model, p.source)))[0]
+            + p.delays
+            != base
+        ):
+            raise _foreign(name)
+    thresholds, stored = neurons.each("threshold"), model.windows[name].bias
+    exact = np.shape(stored) == thresholds.shape and np.all(
+        origin - base + gain * stored == thresholds
+    )  # type: ignore[operator]
     terms = [(p.source, _scaled(p.weights, units.codes[p.source][1] / gain)) for p in feeds]
-    return Unit(terms, rest / gain, 0.0 if cut else 1 / (1 + late) if late.any() else 1.0)
+    slope = 0.0 if cut else 1 / (1 + row_sums(late.weights)) if late else 1.0
+    return Unit(terms, stored if exact else (thresholds - (origin - base)) / gain, slope)  # type: ignore[arg-type]
+
+
+def _sign(model: Model, name: str) -> float:
+    return next((float(np.sign(np.min(e.gain))) for e in model.encoders if e.population == name), 0)
 
 
 def _is_gate(neurons: object, feeds: list[Projection]) -> bool:

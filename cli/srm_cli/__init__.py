@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from srm_cli import conversion, demo, hardware, running, simulation
+from srm_cli import conversion, demo, hardware, regions, running, simulation
 
 app = typer.Typer(
     help="Exact simulation of spiking networks, and exact conversion of ReLU networks to them.",
@@ -20,7 +20,7 @@ for command in (
     simulation.simulate,
     running.info,
     hardware.export,
-    hardware.report,
+    hardware.report, regions.regions,
 ):
     app.command()(command)
 

@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +16,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Force = Annotated[bool, typer.Option("--force", help="Overwrite an existing file.")]
 Picture = Annotated[Path | None, typer.Option(help="Where a plot goes: .png, .pdf or .svg.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core.")]
+Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to work on.")]
 Divide = Annotated[float, typer.Option(help="Divide the samples by this, such as 255.")]
 LabelColumn = Annotated[
     str | None, typer.Option(help="The CSV column to leave out: first, last or its name.")
@@ -55,6 +56,15 @@ def save_picture(figure: Any, path: Path) -> None:
         raise refuse(f"a picture must be a file such as .png, .pdf or .svg, not {path}")
     with replacing(path) as draft:
         figure.savefig(draft, dpi=110)
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Any]:
+    """Yield a Dask client, or None without an address."""
+    from srm.errors import require
+
+    with require("distributed", "dask").Client(address) if address else nullcontext() as client:
+        yield client
 
 
 @contextmanager

@@ -62,8 +62,9 @@ def _output_names(thing: Any) -> list[str]:
     if hasattr(thing, "decoders"):
         names = [decoder.population for decoder in thing.decoders]
         return [f"{n} ({k + 1})" if names.count(n) > 1 else n for k, n in enumerate(names)]
-    senders = {projection.source for projection in thing.projections}
-    return [name for name in thing.order() if name not in senders]
+    from srm.model import time_codings
+
+    return [decoder.population for decoder in time_codings(thing)[1]]
 
 
 def _print_batch(name: str, batch: Any, largest: bool) -> None:

@@ -114,9 +114,13 @@ class Construction(ABC):
             name += "'"
         return name
 
-    def _add_window(self, signal: Signal, start: float, sources_proven: bool) -> None:
+    def _add_window(
+        self, signal: Signal, start: float, sources_proven: bool, bias: Array | None = None
+    ) -> None:
         end, proven = signal.origin + signal.late, signal.proven and sources_proven
-        self.windows[signal.population] = srm.Window(start, end, signal.origin, signal.gain, proven)
+        self.windows[signal.population] = srm.Window(
+            start, end, signal.origin, signal.gain, proven, bias
+        )
 
 
 def _signal(name: str, origin: float, gain: float, low: float, high: float, proven: bool) -> Signal:
@@ -154,7 +158,7 @@ class Compact(Construction):
         self.populations[name] = srm.Neurons(node.size, simplified(thresholds), deadline=deadline)
         # A deadline holds the window's end whatever the values are.
         own = signal._replace(proven=True) if node.kind == "relu" else signal
-        self._add_window(own, start, all(source.proven for source in sources))
+        self._add_window(own, start, all(source.proven for source in sources), node.bias)
         return signal
 
 
@@ -187,7 +191,7 @@ class Sfk(Construction):
         start, origin, thresholds = self._affine(name, terms, bias, gain)
         self.populations[name] = srm.Neurons(len(bias), simplified(thresholds))
         signal = _signal(name, origin, gain, bounds.low, bounds.high, bounds.proven)
-        self._add_window(signal, start, all(source.proven for source, _ in terms))
+        self._add_window(signal, start, all(source.proven for source, _ in terms), bias)
         return signal
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 import srm
 from srm import weights as ops
 from srm.checks import Array
+from srm.model import time_codings
 from srm_hardware import program as fields
 from srm_hardware.peers import ExportError
 from srm_hardware.program import UNITY, Layer, Port, Program
@@ -203,16 +204,8 @@ def _codings(thing: Any, start: float, end: float) -> tuple[Sequence[Any], Seque
     """Return a model's coding, or for a network the spike times of its inputs and ends."""
     if isinstance(thing, srm.Model):
         return thing.encoders, thing.decoders
-    shapes = {name: (population.n,) for name, population in thing.populations.items()}
-    cells = thing.names(srm.LIF, srm.Neurons)
-    senders = {p.source for p in thing.projections if p.source != p.target}
-    return (
-        [srm.Encoder(name, shapes[name], low=start, high=end) for name in thing.names(srm.Input)],
-        [
-            srm.Decoder(name, shapes[name])
-            for name in [n for n in cells if n not in senders] or cells
-        ],
-    )
+    encoders, decoders = time_codings(thing)
+    return [replace(encoder, low=start, high=end) for encoder in encoders], decoders
 
 
 def _in_steps(coding: Any, timing: Mapping[str, tuple[float, float]]) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 import srm
 from srm import weights as ops
+from srm.model import time_codings
 from srm_hardware.chain import MAX_DENSE_WEIGHTS
 from srm_hardware.coding import coding_of
 from srm_hardware.emulator import by_delay
@@ -170,9 +171,8 @@ def network_to_nir(network: srm.Network, dt: float, unit: float) -> Any:
         for delay, matrix in by_delay(p).items():
             weights = ops.scale_rows(matrix, gains[p.target])
             graph.connect(srm.Projection(p.source, p.target, weights, delay * unit))
-    senders = {p.source for p in network.projections if p.source != p.target}
     clocks = {n: (network.populations[n].times * unit).tolist() for n in network.names(srm.Clock)}  # type: ignore[attr-defined]
-    return graph.finish([n for n in cells if n not in senders] or list(cells), {"clocks": clocks})
+    return graph.finish([end.population for end in time_codings(network)[1]], {"clocks": clocks})
 
 
 def _cell(

@@ -6,7 +6,7 @@ import numpy as np
 
 import srm
 from srm import checks
-from srm.model import as_batches
+from srm.model import as_batches, time_codings
 from srm.network import as_network
 from srm.units import is_converted
 from srm_hardware import direct, emulator, windowed
@@ -52,8 +52,7 @@ def _spike_times(model: Any, network: srm.Network, calibration: Any) -> dict[str
     """Encode evenly spaced calibration samples, as many as are affordable."""
     if network.names(srm.LIF):
         return None
-    plain = [srm.Encoder(name, (network.populations[name].n,)) for name in network.names(srm.Input)]
-    batches = as_batches(calibration, getattr(model, "encoders", plain))
+    batches = as_batches(calibration, getattr(model, "encoders", time_codings(network)[0]))
     count = srm.feedforward.batch_size(batches)
     if not count:
         raise srm.InputError("the calibration batch is empty")

@@ -80,9 +80,10 @@ class _Lowering:
     def _port(self, encoder: srm.Encoder) -> Port:
         """Use the model's input range, unless it is far wider than the calibration samples."""
         name, steps = encoder.population, self.settings.steps
-        values, groups, sign = self.values[name], self.groups[name], self.units.codes[name][1]
+        values, groups, (start, sign) = self.values[name], self.groups[name], self.units.codes[name]
+        blank = (encoder.origin - start) * sign  # the value of x = 0
         ends: Any = [
-            (encoder.origin + encoder.gain * end) * sign for end in (encoder.low, encoder.high)
+            blank + encoder.gain * end * sign for end in (encoder.low, encoder.high)
         ]
         low = -scales.group_max(-np.minimum(*ends), groups)
         high = scales.group_max(np.maximum(*ends), groups)
@@ -90,7 +91,7 @@ class _Lowering:
         low, high = np.where(usable, [low, high], scales.signed_range(values, groups))
         pivot, offset, scale = 0, low, (high - low) / steps
         if self._is_padded(name) and np.all(
-            (low < (blank := encoder.origin * sign)) & (blank < high)
+            (low < blank) & (blank < high)
         ):
             # With a level exactly at x = 0, a padded border needs no bias of its own.
             pivot = int(
@@ -100,7 +101,7 @@ class _Lowering:
             scale = np.maximum((blank - low) / pivot, (high - blank) / (steps - pivot))
         zero, levels = steps + 1 - pivot, np.rint((values - offset) / scale)
         self.signals[name] = _Signal(name, zero, zero + pivot, steps, offset, scale, levels)
-        origin = zero - (encoder.origin * sign - offset) / scale
+        origin = zero - (blank - offset) / scale
         return Port(
             replace(encoder, origin=origin, gain=-encoder.gain * sign / scale), 1, steps + 1
         )

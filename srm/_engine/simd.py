@@ -154,6 +154,23 @@ def where_negative(_: Any, a: Any, then: Any, otherwise: Any) -> Any:
 
 
 @emitter
+def bits_less(_: Any, a: Any, b: Any) -> Any:
+    """Return a whole number with a bit for each lane in which a < b."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(_vector, _vector), emit
+
+
+@emitter
+def bit_count(_: Any, bits: Any) -> Any:
+    """Count the bits that are set."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@emitter
 def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     """Add two numbers to neighbours at a flat index, with one load and one store."""
 

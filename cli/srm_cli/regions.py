@@ -1,0 +1,92 @@
+"""The regions command."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from srm_cli.console import (
+    Divide,
+    Force,
+    Json,
+    LabelColumn,
+    Picture,
+    Scheduler,
+    Threads,
+    check_free,
+    cluster,
+    print_json,
+    progress_bar,
+    refuse,
+    save_picture,
+)
+
+
+def regions(
+    file: Annotated[Path, typer.Argument(help="A .srm or an ONNX file.")],
+    box: Annotated[
+        tuple[float, float] | None,
+        typer.Option(help="Bounds on each input, or on a slice. Default: the model's range."),
+    ] = None,
+    through: Annotated[
+        Path | None, typer.Option(help="Two or three samples, for the line or plane through them.")
+    ] = None,
+    maps: Annotated[bool, typer.Option("--maps", help="Also count distinct output maps.")] = False,
+    sample: Annotated[
+        int | None, typer.Option(help="Only bound the count with this many samples.")
+    ] = None,
+    budget: Annotated[float, typer.Option(help="Give up after this many cells.")] = 1e8,
+    picture: Picture = None,
+    divide: Divide = 1,
+    label_column: LabelColumn = None,
+    threads: Threads = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    force: Force = False,
+) -> None:
+    """Count the linear regions of a spiking network, or of a ReLU network, exactly."""
+    import numpy as np
+
+    import srm
+    from srm_cli.samples import read_for
+
+    check_free(picture, force)
+    thing, points = _open(file), None
+    if through:
+        batches = read_for(thing, through, label_column, divide).values()
+        points = np.hstack([batch.reshape(len(batch), -1) for batch in batches])
+        if len(points) not in (2, 3):
+            raise refuse(f"{through} must hold two or three samples, not {len(points)}")
+    if file.suffix.lower() == ".onnx" and not (box or through):
+        raise refuse("an ONNX file has no input range; give --box LOW HIGH or --through")
+    if sample:
+        count = srm.regions.sample_regions(thing, box, sample, through=points)
+    else:
+        with progress_bar("Counting") as progress, cluster(scheduler) as executor:
+            count = srm.count_regions(
+                thing,
+                box,
+                threads,
+                through=points,
+                maps=maps,
+                budget=budget,
+                executor=executor,
+                progress=progress,
+            )
+    if as_json:
+        print_json(
+            count._asdict()
+            | {"upper_bound": count.upper_bound if count.upper_bound < 10**300 else None}
+        )
+    else:
+        print(count)
+    if picture:
+        save_picture(srm.plots.partition(thing, box, through=points), picture)
+
+
+def _open(file: Path) -> Any:
+    """The regions of a converted model do not depend on the range that it was converted for."""
+    import srm
+    from srm_converters import convert
+
+    return convert(file, input_range=(-1, 1)) if file.suffix.lower() == ".onnx" else srm.load(file)

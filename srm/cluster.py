@@ -1,0 +1,88 @@
+"""Running one function on many tasks: on threads, a `concurrent.futures` executor, or Dask."""
+
+import pickle
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from srm.errors import InputError
+from srm.parallel import thread_count
+
+_KEPT = 4  # functions that a worker holds on to
+_held: dict[str, Callable[[Any], Any]] = {}  # on a worker
+
+
+class Workers(NamedTuple):
+    """`submit(task)` returns a future. It is None if the caller should do the work itself."""
+
+    submit: Callable[[Any], Future[Any]] | None
+    size: int
+
+
+@contextmanager
+def workers_for(
+    function: Callable[[Any], Any], threads: int | None, executor: Any
+) -> Iterator[Workers]:
+    """Provide workers for a function. Other processes receive it once each, not with each task."""
+    if executor is None:
+        size = thread_count(threads)
+        with ThreadPoolExecutor(size) as pool:
+            yield Workers(partial(pool.submit, function) if size > 1 else None, size)
+    elif hasattr(executor, "get_executor"):  # a Dask client
+        with warnings.catch_warnings():
+            # Unlike scattered data, a task's result is made again if its workers die.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            payload = executor.submit(bytes, pickle.dumps(function), pure=False)
+        submit = partial(executor.get_executor(pure=False).submit, _call, uuid.uuid4().hex, payload)
+        yield Workers(submit, 2 * max(sum(executor.nthreads().values()), 1))
+    elif isinstance(executor, Executor):
+        size = getattr(executor, "_max_workers", None) or thread_count(None)
+        if isinstance(executor, ThreadPoolExecutor):
+            yield Workers(partial(executor.submit, function), size)
+        else:
+            yield Workers(_Courier(executor, pickle.dumps(function)).submit, size)
+    else:
+        raise InputError(f"executor must be a Dask client or an Executor, not {executor!r}")
+
+
+class _NotHeld(Exception):
+    """The worker does not have the function yet."""
+
+
+def _call(key: str, payload: bytes | None, task: Any) -> Any:
+    if (function := _held.get(key)) is None:
+        if payload is None:
+            raise _NotHeld
+        function = _held[key] = pickle.loads(payload)
+        for old in list(_held)[:-_KEPT]:
+            _held.pop(old, None)
+    return function(task)
+
+
+class _Courier:
+    """Sends a task by itself, and again with the function to a worker that lacks that."""
+
+    def __init__(self, executor: Executor, payload: bytes) -> None:
+        self.executor, self.payload, self.key = executor, payload, uuid.uuid4().hex
+
+    def submit(self, task: Any) -> Future[Any]:
+        result: Future[Any] = Future()
+
+        def finish(attempt: Future[Any]) -> None:
+            with suppress(InvalidStateError):  # the result was cancelled
+                try:
+                    try:
+                        result.set_result(attempt.result())
+                    except _NotHeld:
+                        self.executor.submit(_call, self.key, self.payload, task).add_done_callback(
+                            finish
+                        )
+                except BaseException as error:
+                    result.set_exception(error)
+
+        self.executor.submit(_call, self.key, None, task).add_done_callback(finish)
+        return result

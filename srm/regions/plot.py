@@ -1,0 +1,90 @@
+"""Drawing a two-dimensional partition."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+
+from srm.checks import Array
+from srm.errors import InputError
+from srm.model import Model
+from srm.network import Network
+from srm.regions import prepare, walk_regions
+
+
+def partition(
+    thing: Model | Network,
+    domain: Any = None,
+    *,
+    through: Any = None,
+    axes: Any = None,
+    budget: float = 200_000,
+) -> Figure:
+    """Draw the regions of a bounded two-dimensional domain, and the decision boundary.
+
+    The decision is a model's largest output, a network's first spike, or a lone output's sign.
+    """
+    problem, box = prepare(thing, domain, through)
+    if box.finite.tolist() != [2, 2]:
+        raise InputError("a plot needs a bounded domain of two dimensions; try through=[a, b, c]")
+    low, high = box.low[box.axes], box.high[box.axes]
+    frame = np.tile(box.low, (4, 1))
+    frame[:, box.axes] = np.where([[0, 0], [1, 0], [1, 1], [0, 1]], high, low)
+    polygons, colours, boundary, shades = [], [], [], dict[bytes, float]()
+    rng, palette = np.random.default_rng(0), plt.colormaps["tab10"]
+    for region, _ in walk_regions(problem, box, budget):
+        polygon = _clip(frame, np.column_stack([-region.normals, region.limits]))[0]
+        scores = np.column_stack([region.matrix, region.offset]) * (
+            1 if isinstance(thing, Model) else -1
+        )
+        if len(scores) == 1 and isinstance(thing, Model):
+            scores = np.vstack([0 * scores, scores])
+        shade = shades.setdefault(region._pattern[1].tobytes(), rng.uniform(0.15, 0.75))
+        live = np.flatnonzero(np.isfinite(scores[:, -1]))
+        contenders = live[_may_win(polygon, scores[live])]
+        parts = [(k, *_clip(polygon, scores[k] - scores[contenders])) for k in contenders]
+        for winner, part, cuts in parts or [(None, polygon, [])]:
+            polygons.append(part[:, box.axes])
+            colours.append("0.9" if winner is None else palette(winner % 10, shade))
+            boundary += [cut[:, box.axes] for cut in cuts]
+    axes = axes or plt.subplots(figsize=(6, 6), layout="constrained")[1]
+    axes.add_collection(
+        PolyCollection(polygons, fc=colours, ec="w", lw=min(8 / len(polygons) ** 0.5, 1))
+    )
+    axes.add_collection(LineCollection(boundary, color="k", lw=1.2))
+    names = ("s", "t") if through is not None else [f"input {axis}" for axis in box.axes]
+    axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=names[0], ylabel=names[1])
+    axes.set(title=f"{len(shades):,} {problem.kind}", box_aspect=1)
+    return axes.figure
+
+
+def _may_win(polygon: Array, scores: Array) -> Array:
+    """Leave out each score that the one which is best on average beats at every corner."""
+    if not scores.size or not polygon.size:
+        return np.zeros(len(scores), bool)
+    values = polygon @ scores[:, :-1].T + scores[:, -1]
+    best = values.mean(axis=0).argmax()
+    return (values > values[:, [best]]).any(axis=0) | (np.arange(len(scores)) == best)
+
+
+def _clip(polygon: Array, forms: Array) -> tuple[Array, list[Array]]:
+    """Return the part where no form is negative, and its edges that lie on the forms."""
+    cut = np.zeros(len(polygon), bool)  # for the edge from each corner to the next
+    for form in forms:
+        values = polygon @ form[:-1] + form[-1]
+        if (values >= 0).all():
+            continue
+        corners = []
+        for k, value in enumerate(values):
+            after = (k + 1) % len(values)
+            corners += [(polygon[k], cut[k])] * bool(value >= 0)
+            if (value >= 0) != (values[after] >= 0):
+                crossing = polygon[k] + value / (value - values[after]) * (
+                    polygon[after] - polygon[k]
+                )
+                corners.append((crossing, value >= 0 or cut[k]))
+        polygon = np.reshape([corner for corner, _ in corners], (-1, polygon.shape[1]))
+        cut = np.array([flag for _, flag in corners], bool)
+    return polygon, [polygon[[k, (k + 1) % len(polygon)]] for k in np.flatnonzero(cut)]

@@ -22,7 +22,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= layers converted recurrent emulator
+BENCHMARKS ?= layers converted recurrent emulator regions learning
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 

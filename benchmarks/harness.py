@@ -5,10 +5,14 @@ import os
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
 
-import time  # noqa: E402
+import contextlib
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
-from rich.console import Console  # noqa: E402
-from rich.table import Table  # noqa: E402
+from rich.console import Console
+from rich.table import Table
 
 
 def race(*contenders, rounds=7, least=0.05):
@@ -28,6 +32,25 @@ def seconds(work, repeats=1):
     for _ in range(repeats):
         work()
     return (time.perf_counter() - start) / repeats
+
+
+def apart(function, argument):
+    """Call a function in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, argument).result()
+
+
+def added_memory(work):
+    """Return the bytes by which work raises this process's peak of memory. It needs Linux."""
+
+    def kilobytes(key):
+        return int(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0])
+
+    with contextlib.suppress(OSError):  # else an earlier peak counts too
+        Path("/proc/self/clear_refs").write_text("5")
+    before = kilobytes("VmRSS")
+    work()
+    return 1024 * (kilobytes("VmHWM") - before)
 
 
 def duration(value):

@@ -4,14 +4,12 @@ The peers get our connectivity through the exporters, and only their run loops a
 workloads as arguments to run only those; --quick leaves out NEST and the million neurons.
 """
 
-import multiprocessing
 import resource
 import sys
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 
-from harness import Scoreboard, duration, seconds
+from harness import Scoreboard, apart, duration, seconds
 
 import srm
 import srm_hardware as hw
@@ -68,11 +66,6 @@ def cost_per_event(n):
     elapsed = seconds(lambda: runs.append(simulator.run(500)))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     return elapsed / (100 * len(runs[0].spikes["cells"])), peak
-
-
-def apart(function, argument):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, argument).result()
 
 
 def main():

@@ -1,5 +1,6 @@
 """The four theorems of Singh, Fono and Kutyniok (arXiv 2308.08218), predicted against measured."""
 
+import itertools
 import math
 
 import matplotlib.pyplot as plt
@@ -17,11 +18,7 @@ torch.manual_seed(0)
 
 
 def relu_network(*widths):
-    layers = [
-        part
-        for pair in zip(widths, widths[1:], strict=False)
-        for part in (nn.Linear(*pair), nn.ReLU())
-    ]
+    layers = [part for pair in itertools.pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
     return nn.Sequential(*layers[:-1])
 
 

@@ -24,6 +24,7 @@ from srm.responses import (
 from srm.runs import Run
 from srm.simulation import Simulator, simulate
 from srm.spikes import Current, Spikes
+from srm.sweeps import simulate_many
 
 __all__ = [
     "LIF",
@@ -62,6 +63,7 @@ __all__ = [
     "load",
     "save",
     "simulate",
+    "simulate_many",
 ]
 
 

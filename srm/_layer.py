@@ -52,10 +52,10 @@ class Layer:
         if not self.incoming:
             out.fill(np.inf)
         elif self.first_arrival_fires:
-            crossing.fill_earliest(self._wiring, self._cells(arrivals), out)
+            crossing.fill_earliest(self.wiring, self._cells(arrivals), out)
         elif self.decays:
             channels, cells = self.dynamics.channels, self._cells(arrivals)
-            smooth.fill_crossings(self._wiring, channels, self.thresholds, cells, out)
+            smooth.fill_crossings(self.wiring, channels, self.thresholds, cells, out)
         elif not self.shares_ramps:
             out.fill(np.nan)
             self._fire_singly(arrivals, out)
@@ -90,7 +90,7 @@ class Layer:
 
     def _fire_singly(self, arrivals: Mapping[Projection, Array], out: Array) -> None:
         cells = self._cells(arrivals)
-        crossing.fill_crossings(self._wiring, self.thresholds, cells, *_span(cells), out)
+        crossing.fill_crossings(self.wiring, self.thresholds, cells, *_span(cells), out)
 
     def _cells(self, arrivals: Mapping[Projection, Array]) -> Array:
         """Put every projection's arrivals side by side, as its weights index them."""
@@ -103,7 +103,8 @@ class Layer:
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     @cached_property
-    def _wiring(self) -> crossing.Wiring:
+    def wiring(self) -> crossing.Wiring:
+        """The synapses, as the kernels for one neuron at a time read them."""
         return build_wiring(self.incoming, self.dynamics)
 
     @cached_property

@@ -24,6 +24,11 @@ RULES: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def stays(values: Any, name: str, on_gpu: bool) -> Any:
+    """As `real_array`, but leave a CUDA tensor where it is if the work is done `on_gpu`."""
+    return values if on_gpu and getattr(values, "is_cuda", False) else real_array(values, name)
+
+
 def real_array(values: Any, name: str) -> Array:
     """Return an array, list or tensor of real numbers as an array, without copying it."""
     if hasattr(values, "detach"):  # a torch tensor
@@ -101,16 +106,16 @@ def indices(values: Any, name: str, least: int, stop: int) -> Array:
     return freeze(array.astype(np.int64))
 
 
-def batch(values: Any, shape: tuple[int, ...], name: str) -> Array:
+def batch(values: Any, shape: tuple[int, ...], name: str, on_gpu: bool = False) -> Array:
     """Accept samples in `shape`, with or without axes of length 1, or flattened."""
-    array = real_array(values, name)
+    array = stays(values, name, on_gpu)
     size = math.prod(shape)
     same = [n for n in array.shape[1:] if n != 1] == [n for n in shape if n != 1]
     flat = 1 in (array.ndim - 1, len(shape)) and math.prod(array.shape[1:]) == size
     if not array.ndim or not (same or flat):
         wanted = ", ".join(map(str, ("batch", *shape)))
-        hint = "; for one sample, pass x[None]" if array.size == size else ""
-        raise InputError(f"{name} must have shape ({wanted}), not {array.shape}{hint}")
+        hint = "; for one sample, pass x[None]" if math.prod(array.shape) == size else ""
+        raise InputError(f"{name} must have shape ({wanted}), not {tuple(array.shape)}{hint}")
     return array
 
 

@@ -3,15 +3,19 @@
 import pickle
 import uuid
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from srm.errors import InputError
-from srm.parallel import thread_count
+import numpy as np
 
+from srm.checks import Array
+from srm.errors import InputError
+from srm.parallel import Progress, in_order, thread_count
+
+_TASK_BYTES = 1 << 23
 _KEPT = 4  # functions that a worker holds on to
 _held: dict[str, Callable[[Any], Any]] = {}  # on a worker
 
@@ -31,7 +35,7 @@ def workers_for(
     if executor is None:
         size = thread_count(threads)
         with ThreadPoolExecutor(size) as pool:
-            yield Workers(partial(pool.submit, function) if size > 1 else None, size)
+            yield Workers((lambda task: pool.submit(function, task)) if size > 1 else None, size)
     elif hasattr(executor, "get_executor"):  # a Dask client
         with warnings.catch_warnings():
             # Unlike scattered data, a task's result is made again if its workers die.
@@ -42,11 +46,44 @@ def workers_for(
     elif isinstance(executor, Executor):
         size = getattr(executor, "_max_workers", None) or thread_count(None)
         if isinstance(executor, ThreadPoolExecutor):
-            yield Workers(partial(executor.submit, function), size)
+            yield Workers(lambda task: executor.submit(function, task), size)
         else:
             yield Workers(_Courier(executor, pickle.dumps(function)).submit, size)
     else:
         raise InputError(f"executor must be a Dask client or an Executor, not {executor!r}")
+
+
+def map_tasks(
+    function: Callable[[Any], Any],
+    tasks: Iterable[Any],
+    count: int,
+    threads: int | None,
+    executor: Any,
+    progress: Progress | None,
+) -> Iterator[Any]:
+    """Yield the results of `count` tasks, in order."""
+    with workers_for(function, threads, executor) as (submit, size):
+        results = in_order(submit, tasks, size) if submit else map(function, tasks)
+        for done, result in enumerate(results, 1):
+            if progress:
+                progress(done / count)
+            yield result
+
+
+def map_batches(
+    function: Callable[[Any], list[Array]],
+    batches: Mapping[str, Array],
+    count: int,
+    executor: Any,
+    progress: Progress | None,
+) -> list[Array]:
+    """Call a function on (first sample, part of each batch) elsewhere, and join its results."""
+    size = sum(batch[:1].nbytes for batch in batches.values()) + 1
+    chunk = max(min(_TASK_BYTES // size, count // 16), 1)
+    starts = range(0, max(count, 1), chunk)
+    tasks = ((k, {name: batch[k : k + chunk] for name, batch in batches.items()}) for k in starts)
+    parts = map_tasks(function, tasks, len(starts), None, executor, progress)
+    return list(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class _NotHeld(Exception):

@@ -1,6 +1,7 @@
 """First spike times of feed-forward networks, for whole batches."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,9 +10,10 @@ import numpy as np
 from srm import checks
 from srm._layer import Layer
 from srm.checks import Array
+from srm.cluster import map_batches
 from srm.errors import InputError
 from srm.network import Network, as_network
-from srm.parallel import Progress, run_in_chunks
+from srm.parallel import Progress, run_in_chunks, wants_cuda
 from srm.populations import Clock, Input, Neurons
 
 _CHUNK_NEURONS = 1 << 18  # spike times per chunk, so that a chunk stays in the cache
@@ -79,6 +81,8 @@ def first_spikes(
     threads: int | None = None,
     *,
     record: Iterable[str] | None = None,
+    device: str | None = None,
+    executor: Any = None,
     progress: Progress | None = None,
 ) -> dict[str, Array]:
     """Return the exact time of each neuron's first spike, or inf if it never fires.
@@ -86,34 +90,73 @@ def first_spikes(
     `inputs` maps each `Input` population to spike times of shape (batch, n), with inf for no
     spike. Times of shape (n,) are one sample, and give results without a batch axis. The result
     has the populations named in `record`, by default all. `threads` defaults to every core.
+    `device="cuda"` or CUDA tensors use a GPU; `executor` spreads the samples over other machines.
     """
     plan = plan_for(network)
     if not isinstance(inputs, Mapping) or set(inputs) != set(plan.inputs):
         raise InputError(f"inputs must be a dict with spike times for {list(plan.inputs)}")
-    given = {name: _as_times(inputs[name], name, n) for name, n in plan.inputs.items()}
-    batches = {name: np.atleast_2d(times) for name, times in given.items()}
+    on_gpu = wants_cuda(device, inputs, executor)
+    given = {name: _as_times(inputs[name], name, n, on_gpu) for name, n in plan.inputs.items()}
+    batches = {name: times if times.ndim == 2 else times[None] for name, times in given.items()}
     count = batch_size(batches)
     names = network.populations if record is None else checks.names(record)
     sizes = {name: network.population(name).n for name in names}
-    out = {name: np.empty((count, n)) for name, n in sizes.items() if name in plan.layers}
-
-    def work(rows: slice) -> None:
-        chunk = {name: _checked_chunk(batch, rows, name) for name, batch in batches.items()}
-        plan.fire(chunk, rows.stop - rows.start, {name: out[name][rows] for name in out})
-
-    run_in_chunks(work, count, plan.chunk, threads, progress)
-    known = batches | plan.clocks
-    result = {
-        name: out[name] if name in out else np.broadcast_to(known[name], (count, n))
-        for name, n in sizes.items()
-    }
+    if on_gpu:
+        result = dict(zip(sizes, _on_gpu(network, batches, list(sizes), progress), strict=True))
+    elif executor is not None and count:
+        parts = map_batches(partial(_part, network, sizes), batches, count, executor, progress)
+        result = dict(zip(sizes, parts, strict=True))
+    else:
+        result = _on_threads(plan, batches, sizes, threads, progress)
     if given and all(times.ndim == 1 for times in given.values()):
         return {name: times[0] for name, times in result.items()}
     return result
 
 
-def _as_times(values: Any, name: str, n: int) -> Array:
-    times = checks.real_array(values, f"the spike times of {name!r}")
+def _on_threads(
+    plan: Plan,
+    batches: Mapping[str, Array],
+    sizes: Mapping[str, int],
+    threads: int | None,
+    progress: Progress | None,
+    first: int = 0,
+) -> dict[str, Array]:
+    count = batch_size(batches)
+    out = {name: np.empty((count, n)) for name, n in sizes.items() if name in plan.layers}
+
+    def work(rows: slice) -> None:
+        chunk = {
+            name: _checked(batch[rows], first + rows.start, name) for name, batch in batches.items()
+        }
+        plan.fire(chunk, rows.stop - rows.start, {name: out[name][rows] for name in out})
+
+    run_in_chunks(work, count, plan.chunk, threads, progress)
+    known = {**batches, **plan.clocks}
+    return {
+        name: out[name] if name in out else np.broadcast_to(known[name], (count, n))
+        for name, n in sizes.items()
+    }
+
+
+def _part(network: Network, sizes: Mapping[str, int], task: tuple[int, Any]) -> list[Array]:
+    return list(_on_threads(plan_for(network), task[1], sizes, 1, None, task[0]).values())
+
+
+def _on_gpu(
+    network: Network, batches: Mapping[str, Any], names: list[str], progress: Progress | None
+) -> list[Any]:
+    from srm._gpu import run
+
+    coding = 0.0, 1.0, -np.finfo(np.float64).max, np.inf
+    inputs = {name: (batch, coding) for name, batch in batches.items()}
+    results, faulty = run(network, inputs, [(name, 0.0, 1.0) for name in names], {}, progress)
+    for name, batch in batches.items() if faulty is not None else ():
+        _checked(checks.real_array(batch[faulty][None], name), faulty or 0, name)
+    return results
+
+
+def _as_times(values: Any, name: str, n: int, on_gpu: bool) -> Array:
+    times = checks.stays(values, f"the spike times of {name!r}", on_gpu)
     if times.ndim not in (1, 2) or times.shape[-1] != n:
         raise InputError(
             f"the spike times of {name!r} must have shape (batch, {n}), not {times.shape}"
@@ -121,12 +164,12 @@ def _as_times(values: Any, name: str, n: int) -> Array:
     return times
 
 
-def _checked_chunk(batch: Array, rows: slice, name: str) -> Array:
-    times = checks.for_kernels(batch[rows])
+def _checked(chunk: Array, first: int, name: str) -> Array:
+    times = checks.for_kernels(chunk)
     if not times.min() > -np.inf:
         sample, neuron = np.argwhere(~(times > -np.inf))[0]
         raise InputError(
-            f"the spike time of {name!r} neuron {neuron} in sample {rows.start + sample} is "
+            f"the spike time of {name!r} neuron {neuron} in sample {first + sample} is "
             f"{times[sample, neuron]}; use a finite time, or inf for no spike"
         )
     return times

@@ -10,10 +10,11 @@ import numpy as np
 
 from srm import checks
 from srm.checks import Array, Values
+from srm.cluster import map_batches
 from srm.errors import InputError, WindowError
 from srm.feedforward import batch_size, plan_for
 from srm.network import Network
-from srm.parallel import Progress, run_in_chunks
+from srm.parallel import Progress, run_in_chunks, wants_cuda
 from srm.populations import LIF, Input, Neurons
 
 HEADS = ("softmax", "log_softmax", "sigmoid", "tanh")
@@ -88,15 +89,24 @@ class Decoder(Coding):
     def apply_head(self, values: Array) -> Array:
         """Shape (batch, n) values as samples, and apply the head."""
         values = values.reshape(len(values), *(self.shape or (1,)))
-        if self.head == "tanh":
+        axes = tuple(axis + 1 for axis in self.axes)
+        if self.head and hasattr(values, "detach"):
+            values = _torch_head(values, self.head, axes)
+        elif self.head == "tanh":
             values = np.tanh(values)
         elif self.head:
             from scipy import special  # slow to import, and seldom needed
 
-            axes = tuple(axis + 1 for axis in self.axes)
             sigmoid = self.head == "sigmoid"
             values = special.expit(values) if sigmoid else getattr(special, self.head)(values, axes)
         return values.reshape(len(values), *self.shape)
+
+
+def _torch_head(values: Any, head: str, axes: tuple[int, ...]) -> Any:
+    if "softmax" not in head:
+        return getattr(values, head)()
+    values = values - values.logsumexp(axes, keepdim=True)
+    return values.exp() if head == "softmax" else values
 
 
 @dataclass(frozen=True)
@@ -105,7 +115,8 @@ class Window:
 
     A spike at `origin + gain·x` then stands for the value x. `proven` says that no input in the
     model's range can leave the window; otherwise the window was calibrated on samples. `bias` is
-    that of the values, which the thresholds hold only up to rounding.
+    that of the values, which the thresholds hold only up to rounding. After fine-tuning, the rows of
+    `levels` are each neuron's lowest and highest value, and the value of a step and of a weight.
     """
 
     start: float
@@ -114,14 +125,16 @@ class Window:
     gain: float
     proven: bool
     bias: Array | None = field(default=None, compare=False, repr=False)
+    levels: Array | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("start", "end", "origin", "gain"):
             value = checks.number(getattr(self, name), f"a window's {name}", "a number")
             checks.set_fields(self, **{name: value})
         checks.set_fields(self, proven=bool(self.proven))
-        if self.bias is not None:
-            checks.set_fields(self, bias=checks.constant(self.bias, "a window's bias"))
+        for name in ("bias", "levels"):
+            if (values := getattr(self, name)) is not None:
+                checks.set_fields(self, **{name: checks.constant(values, f"a window's {name}")})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -156,18 +169,58 @@ class Model:
         for name in self.windows:
             self.network.population(name)
 
-    def __call__(
-        self, x: Any, threads: int | None = None, *, progress: Progress | None = None
-    ) -> Any:
-        """Return the float64 outputs for a batch. Every spike is checked against its window."""
-        outputs = self.outputs(x, threads, progress=progress)
+    def __call__(self, x: Any, threads: int | None = None, **options: Any) -> Any:
+        """Return the float64 outputs for a batch. The `options` are those of `outputs`."""
+        outputs = self.outputs(x, threads, **options)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def outputs(
-        self, x: Any, threads: int | None = None, *, progress: Progress | None = None
+        self,
+        x: Any,
+        threads: int | None = None,
+        *,
+        device: str | None = None,
+        executor: Any = None,
+        progress: Progress | None = None,
     ) -> list[Array]:
-        """As calling the model, but return a list even of one output."""
+        """Return a list of the outputs. Every spike is checked against its window.
+
+        `device="cuda"` or CUDA tensors use a GPU; `executor` spreads the samples over machines.
+        """
+        if wants_cuda(device, x, executor):
+            return self._on_gpu(as_batches(x, self.encoders, on_gpu=True), progress)
         batches = self.batches(x)
+        if executor is None:
+            return self._on_threads((0, batches), threads, progress)
+        return map_batches(self._on_threads, batches, batch_size(batches), executor, progress)
+
+    def _on_gpu(self, batches: Mapping[str, Any], progress: Progress | None) -> list[Any]:
+        from srm._gpu import run
+
+        flat = {
+            name: batch.reshape(len(batch), self.network.populations[name].n)
+            for name, batch in batches.items()
+        }
+        inputs = {
+            e.population: (flat[e.population], (e.origin, e.gain, *e.accepted()))
+            for e in self.encoders
+        }
+        wanted = [(d.population, d.origin, d.gain) for d in self.decoders]
+        values, faulty = run(self.network, inputs, wanted, self.windows, progress)
+        if faulty is not None:  # the CPU names the cause
+            self._on_threads(
+                (faulty, self.batches({n: own[faulty][None] for n, own in batches.items()}))
+            )
+            raise WindowError(f"sample {faulty}: a spike is at the edge of its window", (faulty,))
+        return [decoder.apply_head(own) for decoder, own in zip(self.decoders, values, strict=True)]
+
+    def _on_threads(
+        self,
+        task: tuple[int, Mapping[str, Array]],
+        threads: int | None = 1,
+        progress: Progress | None = None,
+    ) -> list[Array]:
+        first, batches = task
         count = batch_size(batches)
         outputs = [np.empty((count, *decoder.shape)) for decoder in self.decoders]
 
@@ -175,7 +228,7 @@ class Model:
             for output, decoder in zip(outputs, self.decoders, strict=True):
                 output[rows] = decoder.decode(times[decoder.population])
 
-        self.stream(batches, decode, threads, progress)
+        self.stream(batches, decode, threads, progress, first)
         return outputs
 
     def spikes(self, x: Any, threads: int | None = None) -> dict[str, Array]:
@@ -206,18 +259,22 @@ class Model:
         receive: Callable[[slice, Mapping[str, Array]], None],
         threads: int | None = None,
         progress: Progress | None = None,
+        first: int = 0,
     ) -> None:
-        """Simulate chunk by chunk, on threads. `receive` gets each chunk's rows and spike times."""
+        """Simulate chunk by chunk, on threads. `receive` gets each chunk's rows and spike times.
+
+        Errors count the samples from `first`.
+        """
         plan = plan_for(self.network)
 
         def work(rows: slice) -> None:
-            times = plan.fire(self._encode(batches, rows), rows.stop - rows.start, {})
+            times = plan.fire(self._encode(batches, rows, first), rows.stop - rows.start, {})
             for name, window in self.windows.items():
                 if times[name].min() < window.start or times[name].max() > window.end:
                     outside = (times[name] < window.start) | (times[name] > window.end)
                     raise _refusal(
                         outside,
-                        rows,
+                        first + rows.start,
                         f"population {name!r} fired outside its time window, so the result would "
                         "be wrong; convert again with calibration samples like these",
                     )
@@ -225,9 +282,11 @@ class Model:
 
         run_in_chunks(work, batch_size(batches), plan.chunk, threads, progress)
 
-    def _encode(self, batches: Mapping[str, Array], rows: slice) -> dict[str, Array]:
+    def _encode(
+        self, batches: Mapping[str, Array], rows: slice, first: int = 0
+    ) -> dict[str, Array]:
         return {
-            e.population: encode_checked(e, batches[e.population][rows], rows)
+            e.population: encode_checked(e, batches[e.population][rows], first + rows.start)
             for e in self.encoders
         }
 
@@ -254,7 +313,7 @@ def time_codings(network: Network) -> tuple[list[Encoder], list[Decoder]]:
     ]
 
 
-def as_batches(x: Any, encoders: Sequence[Encoder]) -> dict[str, Array]:
+def as_batches(x: Any, encoders: Sequence[Encoder], on_gpu: bool = False) -> dict[str, Array]:
     """Return an array, a list or a dict of batches as a dict by input, with checked shapes."""
     names = [encoder.population for encoder in encoders]
     if not isinstance(x, Mapping):
@@ -265,19 +324,19 @@ def as_batches(x: Any, encoders: Sequence[Encoder]) -> dict[str, Array]:
     if set(x) != set(names):
         raise InputError(f"the model takes the inputs {names}; pass a list or a dict of them")
     return {
-        e.population: checks.batch(x[e.population], e.shape, f"input {e.population!r}")
+        e.population: checks.batch(x[e.population], e.shape, f"input {e.population!r}", on_gpu)
         for e in encoders
     }
 
 
-def encode_checked(encoder: Encoder, values: Array, rows: slice) -> Array:
-    """Return the spike times of a batch's `rows`, or refuse the samples that are out of range."""
+def encode_checked(encoder: Encoder, values: Array, first: int) -> Array:
+    """Return the spike times of the samples from `first` on, or refuse those out of range."""
     values = values.reshape(-1, math.prod(encoder.shape))
-    _check_range(values, encoder, rows)
+    _check_range(values, encoder, first)
     return encoder.encode(values)
 
 
-def _check_range(values: Array, encoder: Encoder, rows: slice) -> None:
+def _check_range(values: Array, encoder: Encoder, first: int) -> None:
     low, high = encoder.accepted()
     axis = 0 if np.ndim(low) or np.ndim(high) else None
     if not len(values) or ((values.min(axis) >= low) & (values.max(axis) <= high)).all():
@@ -294,10 +353,10 @@ def _check_range(values: Array, encoder: Encoder, rows: slice) -> None:
         )
     else:
         cause += "; samples must be finite, with no NaN"
-    raise _refusal(outside, rows, cause)
+    raise _refusal(outside, first, cause)
 
 
-def _refusal(faults: Array, rows: slice, cause: str) -> WindowError:
-    samples = tuple((rows.start + np.flatnonzero(faults.any(axis=1))).tolist())
+def _refusal(faults: Array, first: int, cause: str) -> WindowError:
+    samples = tuple((first + np.flatnonzero(faults.any(axis=1))).tolist())
     listed = ", ".join(map(str, samples[:5])) + (" and more" if len(samples) > 5 else "")
     return WindowError(f"sample{'s' * (len(samples) > 1)} {listed}: {cause}", samples)

@@ -4,12 +4,13 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from srm import checks
+from srm.errors import InputError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -43,21 +44,50 @@ def deferred_interrupt() -> Iterator[list[Any]]:
 def map_in_order(
     work: Callable[[Task], Result], tasks: Iterable[Task], threads: int
 ) -> Iterator[Result]:
-    """Yield each task's result. Few tasks are queued at a time, so Ctrl-C is answered soon."""
+    """Yield each task's result."""
     if threads == 1:
         yield from map(work, tasks)
         return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from in_order(lambda task: pool.submit(work, task), tasks, threads)
+
+
+def in_order(
+    submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], workers: int
+) -> Iterator[Result]:
+    """Yield each task's result. Few tasks are queued at a time, so Ctrl-C is answered soon."""
     queued: deque[Future[Result]] = deque()
-    pool = ThreadPoolExecutor(threads)
     try:
         for task in tasks:
-            queued.append(pool.submit(work, task))
-            if len(queued) > 4 * threads:
+            queued.append(submit(task))
+            if len(queued) > 4 * workers:
                 yield queued.popleft().result()
         while queued:
             yield queued.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        for future in queued:
+            future.cancel()
+
+
+def wants_cuda(device: Any, given: Any, executor: Any) -> bool:
+    """Whether a call asks for a GPU: by `device`, or by passing tensors that are on one."""
+    if device is not None and str(device) not in ("cpu", "cuda"):
+        raise InputError(
+            f"device must be 'cpu' or 'cuda', not {device!r}; tensors choose among GPUs"
+        )
+    parts = (
+        given.values()
+        if isinstance(given, Mapping)
+        else given
+        if isinstance(given, list | tuple)
+        else [given]
+    )
+    wanted = (
+        str(device) == "cuda" if device else any(getattr(part, "is_cuda", False) for part in parts)
+    )
+    if wanted and executor is not None:
+        raise InputError("choose either a GPU or an executor")
+    return wanted
 
 
 def run_in_chunks(

@@ -48,18 +48,24 @@ def to_relu(network: Network, form: str = "deep") -> Any:
     names = [encoder.population for encoder in encoders]
     stack = _Stack(sum(groups[name].n for name in names))
     times = dict(zip(names, _blocks(stack.identity(), [groups[n].n for n in names]), strict=True))
+    done: set[str] = set()
     for name, incoming in ((name, network.incoming()[name]) for name in network.order()):
         if isinstance(groups[name], Clock):
             times[name] = sparse.csr_array(groups[name].times[:, None]) @ stack.one()
         elif name not in times:
             minima, signs = _as_minima(name, groups[name], incoming, times, stack, form)
+            times = {
+                n: t
+                for n, t in times.items()
+                if _is_needed(network, n, {*times, *done, name}, decoders)
+            }
+            done.add(name)
             counts = [own.shape[0] for own in times.values()]
             forms = stack.minima(
                 sparse.vstack([*times.values(), minima[0]], "csr"), [1] * sum(counts) + minima[1]
             )
             *kept, smallest = _blocks(forms, [*counts, len(minima[1])])
             times = dict(zip(times, kept, strict=True)) | {name: signs @ smallest}
-            times = {n: t for n, t in times.items() if _is_needed(network, n, times, decoders)}
     return stack.finish(sparse.vstack([times[decoder.population] for decoder in decoders]))
 
 
@@ -75,7 +81,7 @@ def _blocks(rows: sparse.csr_array, counts: list[int]) -> list[sparse.csr_array]
 def _as_minima(
     name: str, cells: Any, incoming: list[Projection], times: Any, stack: "_Stack", form: str
 ) -> tuple[tuple[sparse.csr_array, list[int]], sparse.csr_array]:
-    """Write firing times as signed sums of minima: the forms, their groups' sizes, and the signs."""
+    """Write firing times as signed sums of minima: the forms, their groups' sizes, the signs."""
     plain = isinstance(cells, Neurons) and np.all(cells.deadline == np.inf)
     if not plain or any(
         p.response != Linear() or (ops.stored(p.weights) < 0).any() for p in incoming
@@ -84,7 +90,7 @@ def _as_minima(
             f"{name!r} must be Neurons with Linear() responses, no deadline and no inhibition"
         )
     listed = [(times[p.source], *p.synapses()) for p in incoming]
-    rows, sizes, signs = [], [], []
+    rows, sizes, signs = [], list[int](), []
     for neuron, threshold in enumerate(cells.each("threshold")):
         own = [(t[s[k == neuron]], w[k == neuron], d[k == neuron]) for t, k, s, w, d in listed]
         weights, delays = (np.concatenate([[], *(part[k] for part in own)]) for k in (1, 2))

@@ -4,7 +4,7 @@ Inside its window, a neuron fires after all its inputs, so its time is affine in
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from srm.model import Model
 from srm.network import Projection
 from srm.populations import Clock, Input, Neurons
 from srm.responses import Linear, Step
-from srm.weights import Weights, multiply, row_sums, to_dense, transform
+from srm.weights import Weights, multiply, row_sums, transform
 
 
 class Unit(NamedTuple):
@@ -116,13 +116,14 @@ def _read(model: Model, name: str, incoming: list[Projection], units: Units) -> 
             != base
         ):
             raise _foreign(name)
-    thresholds, stored = neurons.each("threshold"), model.windows[name].bias
+    thresholds = neurons.each("threshold")
+    stored: Any = model.windows[name].bias
     exact = np.shape(stored) == thresholds.shape and np.all(
         origin - base + gain * stored == thresholds
-    )  # type: ignore[operator]
+    )
     terms = [(p.source, _scaled(p.weights, units.codes[p.source][1] / gain)) for p in feeds]
     slope = 0.0 if cut else 1 / (1 + row_sums(late.weights)) if late else 1.0
-    return Unit(terms, stored if exact else (thresholds - (origin - base)) / gain, slope)  # type: ignore[arg-type]
+    return Unit(terms, stored if exact else (thresholds - (origin - base)) / gain, slope)
 
 
 def _sign(model: Model, name: str) -> float:

@@ -41,7 +41,7 @@ def relu_patterns(layers, low, high):
 
 
 def causal_patterns(layers, low, high):
-    """Yield the pattern of each cell of (weights, delays, thresholds) layers, arrival by arrival."""
+    """Yield each cell's pattern for (weights, delays, thresholds) layers, arrival by arrival."""
     one = np.eye(1, layers[0][0].shape[1] + 1)[0]
 
     def later(a, b, strictly):

@@ -97,12 +97,10 @@ def test_spiking_networks_match_the_plain_enumerator(seed):
         found.add(
             tuple(frozenset(k for _, k in own) for sets in region.pattern.values() for own in sets)
         )
-        exact = srm.first_spikes(net, {"0": region.point})[str(len(layers))]
-        # A potential that touches its threshold throughout a region is up to rounding.
-        assert (
-            np.allclose(region(region.point), exact)
-            or (np.hstack([w.ravel() for w, _, _ in layers]) < 0).any()
-        )
+        # Where a potential just touches its threshold, rounding decides whether it fires.
+        nudged = spiking([(weights, delays, theta - 1e-12) for weights, delays, theta in layers])
+        exact = srm.first_spikes(nudged, {"0": region.point})[str(len(layers))]
+        np.testing.assert_allclose(region(region.point), exact, atol=1e-8)
     assert found == expected
     count = srm.count_regions(net, (-bound, bound))
     assert count.patterns == len(expected) <= count.upper_bound

@@ -20,7 +20,8 @@ for command in (
     simulation.simulate,
     running.info,
     hardware.export,
-    hardware.report, regions.regions,
+    hardware.report,
+    regions.regions,
 ):
     app.command()(command)
 

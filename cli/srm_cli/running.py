@@ -11,9 +11,11 @@ from srm_cli.console import (
     Json,
     LabelColumn,
     Samples,
+    Scheduler,
     SrmFile,
     Threads,
     check_free,
+    cluster,
     print_json,
     progress_bar,
 )
@@ -30,6 +32,8 @@ def run(
     divide: Divide = 1,
     label_column: LabelColumn = None,
     threads: Threads = None,
+    device: Annotated[str, typer.Option(help="cpu or cuda")] = "cpu",
+    scheduler: Scheduler = None,
     as_json: Json = False,
     force: Force = False,
 ) -> None:
@@ -42,11 +46,12 @@ def run(
     names = _output_names(thing)
     files.check_output(output, len(names))
     x = files.read_for(thing, samples, label_column, divide)
-    with progress_bar("Simulating") as progress:
+    with progress_bar("Simulating") as progress, cluster(scheduler) as executor:
+        options: Any = {"device": device, "executor": executor, "progress": progress}
         if isinstance(thing, srm.Model):
-            outputs = dict(zip(names, thing.outputs(x, threads, progress=progress), strict=True))
+            outputs = dict(zip(names, thing.outputs(x, threads, **options), strict=True))
         else:
-            outputs = srm.first_spikes(thing, x, threads, record=names, progress=progress)
+            outputs = srm.first_spikes(thing, x, threads, record=names, **options)
     if output:
         files.write_outputs(outputs, output)
     if as_json:

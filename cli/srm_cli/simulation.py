@@ -1,7 +1,7 @@
 """The simulate command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -9,9 +9,11 @@ from srm_cli.console import (
     Force,
     Json,
     Picture,
+    Scheduler,
     SrmFile,
     Threads,
     check_free,
+    cluster,
     print_json,
     progress_bar,
     refuse,
@@ -31,6 +33,8 @@ def simulate(
     ] = None,
     picture: Picture = None,
     seed: int = 0,
+    seeds: Annotated[int, typer.Option(min=1, help="Run this many seeds, from --seed on.")] = 1,
+    scheduler: Scheduler = None,
     threads: Threads = None,
     as_json: Json = False,
     force: Force = False,
@@ -39,8 +43,11 @@ def simulate(
     import srm
     from srm.tables import render
 
-    check_free(output, force)
-    check_free(picture, force)
+    paths = [output] if output else []
+    if output and seeds > 1:
+        paths = [output.with_stem(f"{output.stem}-{seed + k}") for k in range(seeds)]
+    for path in (*paths, picture):
+        check_free(path, force)
     if output and output.suffix.lower() != ".csv":
         raise refuse(f"the output must be a .csv file, not {output}")
     thing = srm.load(file)
@@ -50,17 +57,29 @@ def simulate(
 
         inputs = read_spikes(spikes, network.names(srm.Input))
     names = record or [n for n in network.populations if n not in network.names(srm.Poisson)]
-    with progress_bar("Simulating") as progress:
-        run = srm.simulate(
-            network, inputs, duration, threads, seed=seed, record=names, progress=progress
-        )
-    if output:
-        run.to_csv(output)
+    options: Any = {"inputs": inputs, "duration": duration, "record": names}
+    with progress_bar("Simulating") as progress, cluster(scheduler) as executor:
+        if seeds == 1 and not executor:
+            runs = [srm.simulate(network, threads=threads, seed=seed, progress=progress, **options)]
+        else:
+            variants = [{"seed": seed + k} for k in range(seeds)]
+            runs = srm.simulate_many(
+                network, variants, threads, executor=executor, progress=progress, **options
+            )
+    for run, path in zip(runs, paths, strict=False):
+        run.to_csv(path)
     if picture:
-        save_picture(srm.plots.raster(run.spikes), picture)
-    facts = {n: {"spikes": len(train), "rate": run.rate(n)} for n, train in run.spikes.items()}
+        save_picture(srm.plots.raster(runs[0].spikes), picture)
+    facts = [
+        {"seed": seed + k, "population": name, "spikes": len(train), "rate": run.rate(name)}
+        for k, run in enumerate(runs)
+        for name, train in run.spikes.items()
+    ]
     if as_json:
-        print_json({"duration": duration, "populations": facts})
+        print_json(facts)
     else:
-        rows = [[n, f"{own['spikes']:,}", f"{own['rate']:.4g}"] for n, own in facts.items()]
-        print(render(["population", "spikes", "per neuron and unit of time"], rows))
+        rows = [
+            [f"{f['population']}", f"{f['seed']}", f"{f['spikes']:,}", f"{f['rate']:.4g}"]
+            for f in facts
+        ]
+        print(render(["population", "seed", "spikes", "per neuron and unit of time"], rows))

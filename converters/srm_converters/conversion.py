@@ -51,6 +51,20 @@ def convert(
     graph, expected = trace(front, domains, trials, kind.native)
     exact = _evaluate(graph, domains, trials)
     _check_tracing(front, graph, domains, trials, exact, expected)
+    model = wire(graph, domains, kind, trials, rng)
+    _check_small_inputs(front, model, domains, rng)
+    return model
+
+
+def wire(
+    graph: Graph,
+    domains: Sequence[Domain],
+    kind: type[Construction],
+    trials: Sequence[Array],
+    rng: np.random.Generator,
+) -> srm.Model:
+    """Return a graph as spiking neurons, with the widest windows that keep the trials accurate."""
+    exact = _evaluate(graph, domains, trials)
     boxes = {d.node: ranges.Box(d.normalised(d.low), d.normalised(d.high)) for d in domains}
     proofs = ranges.prove(graph, boxes)
     seen = ranges.observe(graph, _calibration(graph, domains, rng))
@@ -68,7 +82,6 @@ def convert(
             f"float64 spike times would leave a relative error of {error:.1e}, since the outputs "
             "are tiny beside the values inside the network; pass a narrower input_range"
         )
-    _check_small_inputs(front, model, domains, rng)
     return model
 
 

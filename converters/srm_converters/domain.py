@@ -18,7 +18,7 @@ _OWN_SCALE = 2.0**-8  # a feature this much narrower than the widest gets its ow
 
 
 class Domain(NamedTuple):
-    """One input. Its node holds (x − offset) / scale, which is about 0 to 1."""
+    """One input. Its node holds (x − offset) / scale, which spans about 1."""
 
     name: str
     node: Node
@@ -27,7 +27,8 @@ class Domain(NamedTuple):
     high: Array
     offset: Array
     scale: Values
-    span: Array  # usual values lie from offset to offset + span
+    start: Array
+    span: Array  # usual values lie from start to start + span
     samples: Array  # (count, size), perhaps none
 
     def tensor(self) -> Tensor:
@@ -44,7 +45,7 @@ class Domain(NamedTuple):
         shares = rng.random((count, self.node.size))
         shares[::2] = shares[::2].round()
         shares[:2] = [[0], [1]]
-        return np.clip(self.offset + shares * self.span, self.low, self.high)
+        return np.clip(self.start + shares * self.span, self.low, self.high)
 
 
 def power_of_two(values: Any) -> Any:
@@ -107,15 +108,17 @@ def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Doma
     # A bound far beyond the samples, like the largest float, means that there is none.
     reach = 2.0**20 * (max(np.abs(least).max(), np.abs(most).max()) or 1.0)
     has_low, has_high = low >= -reach, high <= reach
-    offset, top = np.where(has_low, low, least), np.where(has_high, high, most)
-    span = np.maximum(top - offset, 0)
-    widest = span.max() or np.abs(offset).max() or 1.0
+    start, top = np.where(has_low, low, least), np.where(has_high, high, most)
+    span = np.maximum(top - start, 0)
+    widest = span.max() or np.abs(start).max() or 1.0
     scale = power_of_two(widest)
     if len(shape) == 1 and (narrow := (span > 0) & (span < _OWN_SCALE * widest)).any():
         scale = power_of_two(np.where(narrow, span / _OWN_SCALE, widest))
-    low = np.where(has_low, low, (offset - _MARGIN * scale))
+    low = np.where(has_low, low, start - _MARGIN * scale)
     high = np.where(has_high, high, (top + _MARGIN * scale))
-    return Domain(name, Node(size), shape, low, high, offset, scale, span, samples)
+    # An offset rounds the first biases, so only values far from 0 get one.
+    offset = np.where(np.abs(start) > 4 * scale, start, 0.0)
+    return Domain(name, Node(size), shape, low, high, offset, scale, start, span, samples)
 
 
 def _box(bounds: Any, shape: Shape) -> tuple[Array, Array]:

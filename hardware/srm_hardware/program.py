@@ -109,7 +109,7 @@ class Program:
             silent = values.reshape(len(values), -1) == np.inf if self.timing else False
             if np.any(silent):
                 values = np.where(values == np.inf, np.max(encoder.high), values)
-            steps = np.clip(np.rint(encode_checked(encoder, values, rows)), first, last)
+            steps = np.clip(np.rint(encode_checked(encoder, values, rows.start)), first, last)
             parts.append(np.where(silent, 0, steps))
         return np.hstack([*parts, np.tile(self.clock, (len(parts[0]), 1))]).astype(np.int32)
 

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 import srm
+from srm import levels
 from srm import weights as ops
 from srm.checks import Array
 from srm.units import Maximum, Unit, Units, read_units, sources_of
-from srm_hardware import scales
 from srm_hardware.peers import ExportError
 from srm_hardware.program import MAX_THRESHOLD, UNITY, Layer, Port, Program
 from srm_hardware.wiring import Wiring
@@ -59,7 +59,7 @@ class _Lowering:
     ) -> None:
         self.model, self.units, self.values, self.settings = model, units, values, settings
         sizes = {name: model.network.populations[name].n for name in [*values, *units.nodes]}
-        self.groups = scales.sharing_groups(units, sizes)
+        self.groups = levels.sharing_groups(units, sizes)
         self.readers = Counter(name for node in units.nodes.values() for name in sources_of(node))
         self.wiring = Wiring(sizes)
         self.signals: dict[str, _Signal] = {}
@@ -78,38 +78,17 @@ class _Lowering:
         return self.wiring.program(ports=ports, decoders=decoders, period=period, zero_steps=zeros)
 
     def _port(self, encoder: srm.Encoder) -> Port:
-        """Use the model's input range, unless it is far wider than the calibration samples."""
         name, steps = encoder.population, self.settings.steps
-        values, groups, (start, sign) = self.values[name], self.groups[name], self.units.codes[name]
-        blank = (encoder.origin - start) * sign  # the value of x = 0
-        ends: Any = [
-            blank + encoder.gain * end * sign for end in (encoder.low, encoder.high)
-        ]
-        low = -scales.group_max(-np.minimum(*ends), groups)
-        high = scales.group_max(np.maximum(*ends), groups)
-        usable = (high > low) & (high - low <= 4 * np.ptp(values, axis=0).max())
-        low, high = np.where(usable, [low, high], scales.signed_range(values, groups))
-        pivot, offset, scale = 0, low, (high - low) / steps
-        if self._is_padded(name) and np.all(
-            (low < blank) & (blank < high)
-        ):
-            # With a level exactly at x = 0, a padded border needs no bias of its own.
-            pivot = int(
-                np.clip(np.rint(steps * np.mean((blank - low) / (high - low))), 1, steps - 1)
-            )
-            offset = np.full(len(low), blank)
-            scale = np.maximum((blank - low) / pivot, (high - blank) / (steps - pivot))
-        zero, levels = steps + 1 - pivot, np.rint((values - offset) / scale)
-        self.signals[name] = _Signal(name, zero, zero + pivot, steps, offset, scale, levels)
-        origin = zero - (blank - offset) / scale
+        values, (start, sign) = self.values[name], self.units.codes[name]
+        offset, scale, pivot = levels.input_grid(
+            encoder, self.units, values, self.groups[name], steps
+        )
+        zero, rounded = steps + 1 - pivot, np.rint((values - offset) / scale)
+        self.signals[name] = _Signal(name, zero, zero + pivot, steps, offset, scale, rounded)
+        origin = zero - ((encoder.origin - start) * sign - offset) / scale
         return Port(
             replace(encoder, origin=origin, gain=-encoder.gain * sign / scale), 1, steps + 1
         )
-
-    def _is_padded(self, name: str) -> bool:
-        units = [node for node in self.units.nodes.values() if isinstance(node, Unit)]
-        weights = [own for unit in units for source, own in unit.terms if source == name]
-        return any(np.any(getattr(own, "padding", 0)) for own in weights)
 
     def _decoder(self, decoder: srm.Decoder) -> srm.Decoder:
         name = decoder.population
@@ -158,18 +137,18 @@ class _Lowering:
             terms = [(signal, _tidy(both @ ops.to_sparse(weights))) for signal, weights in terms]
             z, groups = np.hstack([z, -z]), np.append(groups, groups + groups.max() + 1)
         steps = self.settings.steps if self.readers[name] else self.settings.output_steps
-        if linear:
-            low, high = scales.signed_range(z, groups)
-        else:
-            low, high = np.zeros(len(groups)), scales.positive_range(z, groups, steps)
+        tuned: Any = getattr(self.model.windows.get(name), "levels", None)
+        is_tuned = np.shape(tuned) == (4, len(groups))
+        low, high = tuned[:2] if is_tuned else levels.unit_range(z, groups, steps, linear)
         ramp, scale = self.wiring.fresh(f"{name}.ramp"), (high - low) / steps
+        fixed = tuned[3] if is_tuned and np.allclose(tuned[2], scale) else None
         bias = np.append(unit.bias, -unit.bias)[: len(groups)] - low
         bias += sum(ops.multiply(weights, signal.offset) for signal, weights in terms)
-        end, scale, levels = self._ramp(ramp, terms, bias, z - low, scale, groups, steps)
+        end, scale, rounded = self._ramp(ramp, terms, bias, z - low, scale, groups, steps, fixed)
         self._gate(
             name, ramp, sparse.eye_array(len(groups), format="csr"), end + 1, end + steps + 1
         )
-        return _Signal(name, end + steps + 2, end + steps + 2, steps, low, scale, levels, mix)
+        return _Signal(name, end + steps + 2, end + steps + 2, steps, low, scale, rounded, mix)
 
     def _term(self, source: str, weights: ops.Weights) -> tuple[_Signal, ops.Weights]:
         signal = self.signals[source]
@@ -184,21 +163,24 @@ class _Lowering:
         scale: Array,
         groups: Array,
         steps: int,
+        fixed: Array | None,
     ) -> tuple[int, Array, Array]:
         """Add neurons that fire at end + 1 + steps − level. Return the end, scale and levels.
 
-        `wanted` holds the exact values of the calibration samples, counted from level 0.
+        `wanted` holds the exact values of the calibration samples, counted from level 0. `fixed`
+        is the value of a weight of 1 that fine-tuning has rounded to.
         """
         end = max([signal.last for signal, _ in terms], default=self.settings.steps + 1)
         lead = self.settings.steps  # over which the clock adds the bias
         per_level = [ops.scale_columns(weights, signal.scale) for signal, weights in terms]
         ceiling = min(MAX_THRESHOLD, _PULSE_BUDGET * lead)
         loads = _loads(per_level, bias, wanted, lead, self.settings.top_weight)
-        load = scales.group_max(
+        load = levels.group_max(
             np.maximum(loads, _HEADROOM * (steps + 1) * scale / ceiling), groups
         )
+        load = load if fixed is None else np.maximum(load * (1 - 2.0**-20), fixed)
         scale = np.maximum(scale, load)
-        slope = np.floor(scale / load)
+        slope = np.floor(scale / load * (1 + 2.0**-20))
         sums = np.zeros_like(wanted)
         for (signal, _), weights in zip(terms, per_level, strict=True):
             whole = ops.transform(ops.scale_rows(weights, slope / scale), np.rint)
@@ -206,9 +188,9 @@ class _Lowering:
             self.wiring.pulse(name, signal.zero, -ops.row_sums(whole))  # so that zeros add nothing
             sums += ops.multiply(whole, signal.levels)
         # Take out the mean error of all rounding so far, where it matters: above level 0.
-        active, error = wanted > 0, (wanted - bias) * (slope / scale) - sums
-        counted = scales.group_mean(active.sum(axis=0) + 4.0, groups)
-        shift = scales.group_mean((error * active).sum(axis=0), groups) / counted
+        active, error = (wanted > 0) & (fixed is None), (wanted - bias) * (slope / scale) - sums
+        counted = levels.group_mean(active.sum(axis=0) + 4.0, groups)
+        shift = levels.group_mean((error * active).sum(axis=0), groups) / counted
         offsets = np.rint(bias * slope / scale + shift)
         threshold = int(np.clip(_HEADROOM * slope.max() * (steps + 1), ceiling // 16, ceiling))
         lift = threshold + offsets - np.floor(slope * (steps + 0.5))

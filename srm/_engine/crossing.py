@@ -128,7 +128,7 @@ def _walk(
             time = np.nextafter(time, -np.inf)
         ahead = excess + slope * (time - now)
         if ahead > 0 and time > now:
-            return min(_reach(now, excess, slope), time), now, excess, slope
+            return min(reach(now, excess, slope), time), now, excess, slope
         now, excess = time, ahead
         if event < counts.bends:
             slope += scratch.sizes[event]
@@ -142,7 +142,7 @@ def _walk(
 
 
 @helper
-def _reach(now: float, excess: float, slope: float) -> float:
+def reach(now: float, excess: float, slope: float) -> float:
     """Return when the potential reaches the threshold if no more spikes come."""
     if excess > 0:
         return now
@@ -150,15 +150,20 @@ def _reach(now: float, excess: float, slope: float) -> float:
 
 
 @helper
+def add_exactly(total: float, error: float, size: float) -> tuple[float, float]:
+    """Add to a total, and add that addition's rounding error to `error`."""
+    rounded = total + size
+    share = rounded - total
+    return rounded, error + ((total - (rounded - share)) + (size - share))
+
+
+@helper
 def _exact_slope(scratch: Scratch, ramps: int) -> float:
-    """Sum the ramps that have begun, keeping each addition's rounding error."""
+    """Sum the ramps that have begun, without rounding errors."""
     total = error = 0.0
     for k in range(ramps):
         size = scratch.sizes[k] if scratch.times[k] < np.inf else 0.0
-        rounded = total + size
-        share = rounded - total
-        error += (total - (rounded - share)) + (size - share)
-        total = rounded
+        total, error = add_exactly(total, error, size)
     return total + error
 
 
@@ -173,7 +178,7 @@ def _cross_few(scratch: Scratch, counts: _Counts, threshold: float) -> float:
     crossing, now, excess, _ = _walk(scratch, counts, picked, now, -threshold, 0.0)
     if crossing < np.inf:
         return crossing
-    return _reach(now, excess, _exact_slope(scratch, counts.ramps))
+    return reach(now, excess, _exact_slope(scratch, counts.ramps))
 
 
 @helper
@@ -244,7 +249,7 @@ def _cross_many(
             crossing, now, excess, rate = _walk(
                 scratch, counts, picked, origin + left, slope * left - moment - threshold, slope
             )
-            crossing = min(crossing, _reach(now, excess, rate))
+            crossing = min(crossing, reach(now, excess, rate))
             if crossing < origin + right:
                 return crossing
         slope += rising_slope + totals[2 * bucket + 1, 0]
@@ -254,7 +259,7 @@ def _cross_many(
     excess = slope * end - moment - threshold
     if bends > ramps or abs(slope) < FLAT * excitation:
         slope = _exact_slope(scratch, ramps)
-    return _reach(origin + end, excess, slope)
+    return reach(origin + end, excess, slope)
 
 
 @kernel

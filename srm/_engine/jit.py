@@ -16,7 +16,12 @@ signed = cast(Callable[[Any], int], np.int64)
 unsigned = cast(Callable[[Any], int], np.uint64)
 
 # No fastmath: inf means "no spike", and reassociation would change ties.
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(function: Function) -> Function:
@@ -40,9 +45,14 @@ def fused(function: Function) -> Function:
     return _part(function, forceinline=True, fastmath={"contract"})
 
 
+def summing(function: Function) -> Function:
+    """As `fused`, and a sum may be added up in any order, so that it vectorises."""
+    return _part(function, forceinline=True, fastmath={"contract", "reassoc", "nsz"})
+
+
 def subroutine(function: Function) -> Function:
     """As `helper`, for a part that is too large to repeat at each call."""
-    return _part(function)
+    return _part(function, forceinline=False)  # it would inherit its caller's
 
 
 def view(function: Function) -> Function:

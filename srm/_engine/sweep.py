@@ -13,6 +13,7 @@ from srm._engine.order import SHORT, insert_in_order, sort_by_time
 from srm._engine.simd import (
     LANES,
     Vector,
+    bits_less,
     fma,
     load,
     splat,
@@ -182,6 +183,11 @@ def _sweep_tile(
             excess0, slope0 = _receive(excess0, slope0, wait, load(panels, at0 * width + tap))
             excess1, slope1 = _receive(excess1, slope1, wait, load(panels, at1 * width + tap))
             excess2, slope2 = _receive(excess2, slope2, wait, load(panels, at2 * width + tap))
+            if k % 32 == 31 and not (
+                bits_less(excess0, zero) | bits_less(excess1, zero) | bits_less(excess2, zero)
+            ):
+                end = count = k + 1  # every lane has fired
+                break
         now, pause = times[row, end - 1], waits[row, end] if end < count else _FOREVER
         row_at = row * len(flat)
         _read_off(fired, row_at + at0, excess0, slope0, now, pause, load(flat, at0))

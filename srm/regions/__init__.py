@@ -9,16 +9,17 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from srm import checks
 from srm._engine.regions.spike_walk import MAY_JUMP
 from srm.checks import Array
+from srm.cluster import workers_for
 from srm.errors import InputError, LimitError
 from srm.model import Model
 from srm.network import Network, as_network
-from srm.cluster import workers_for
 from srm.parallel import Progress
 from srm.regions.domain import Domain
 from srm.regions.pieces import Region
@@ -29,6 +30,7 @@ from srm.units import is_converted
 
 BUDGET = 10**8
 _SAMPLE_VALUES = 1 << 22
+_converted: WeakKeyDictionary[Model, ReluProblem] = WeakKeyDictionary()
 
 
 class RegionCount(NamedTuple):
@@ -51,17 +53,17 @@ class RegionCount(NamedTuple):
             if self.upper_bound < 10**12
             else f"10^{math.ceil(math.log10(self.upper_bound))}"
         )
-        return f"{'Exactly' if self.exact else 'A lower bound from samples:'} {text} (at most {bound} for this shape)"
+        label = "Exactly" if self.exact else "A lower bound from samples:"
+        return f"{label} {text} (at most {bound} for this shape)"
 
 
 def prepare(thing: Model | Network, domain: Any, through: Any) -> tuple[Any, Domain]:
     """Return the problem and the domain that the arguments of this module describe."""
-    is_model = isinstance(thing, Model)
-    problem = (
-        ReluProblem(thing)
-        if isinstance(thing, Model) and is_converted(thing)
-        else SpikingProblem(thing if is_model else as_network(thing))
-    )
+    if isinstance(thing, Model) and is_converted(thing):
+        problem: Any = _converted[thing] if thing in _converted else ReluProblem(thing)
+        _converted[thing] = problem
+    else:
+        problem = SpikingProblem(thing if isinstance(thing, Model) else as_network(thing))
     if domain is None:
         domain = (-np.inf, np.inf) if through is None else (0, 1)
         if isinstance(thing, Model) and through is None:
@@ -105,9 +107,9 @@ def count_regions(
     with (
         workers_for(search, threads, executor) as workers,
         closing(explore(search, *workers)) as pieces,
-    ):  # type: ignore[type-var]
+    ):
         for found, share in pieces:
-            _within(budget, count := count + found.count)
+            _within(budget, count := count + found.total)
             patterns |= found.patterns
             distinct |= found.maps
             if progress:
@@ -159,7 +161,7 @@ def walk_regions(problem: Any, domain: Domain, budget: float) -> Iterator[tuple[
     """Yield each convex cell, with the faces across which a firing time may jump."""
     count = 0
     for found, _ in explore(Search(problem, domain, cells=True)):
-        _within(budget, count := count + found.count)
+        _within(budget, count := count + found.total)
         for pattern, rows, forms in found.cells:
             rows = rows[rows[:, 1:-1].any(axis=1)]
             risky = np.flatnonzero((rows[:, -1] == MAY_JUMP) & problem.may_jump)

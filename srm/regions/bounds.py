@@ -1,7 +1,7 @@
 """Closed-form bounds on the number of regions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 
 def arrangement_bound(hyperplanes: int, dimensions: int) -> int:
@@ -9,7 +9,7 @@ def arrangement_bound(hyperplanes: int, dimensions: int) -> int:
     return sum(math.comb(hyperplanes, k) for k in range(min(dimensions, hyperplanes) + 1))
 
 
-def layer_bound(fan_ins: Sequence[int], dimensions: int, signed: bool) -> int:
+def layer_bound(fan_ins: Iterable[int], dimensions: int, signed: bool) -> int:
     """Return the most causal patterns of a layer, where its inputs are affine in `dimensions`.
 
     A neuron with n inputs has 2ⁿ − 1 causal sets, or with signed weights 2ⁿ, and their borders lie

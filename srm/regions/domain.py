@@ -12,7 +12,7 @@ from srm._engine.regions.arithmetic import POWERS, PRIME, shadows_of
 from srm.checks import Array
 from srm.errors import InputError
 
-fractions = np.frompyfunc(Fraction, 1, 1)
+fractions: Any = np.frompyfunc(Fraction, 1, 1)
 
 
 def shadows(values: Array) -> Array:

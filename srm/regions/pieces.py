@@ -22,7 +22,7 @@ class Region:
     limits: Array
     matrix: Array
     offset: Array
-    box: tuple[Array, Array] = field(repr=False)
+    box: tuple[Array, ...] = field(repr=False)
     _pattern: tuple[Any, Array] = field(repr=False)
 
     @cached_property

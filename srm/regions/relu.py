@@ -9,6 +9,7 @@ from scipy import sparse
 from srm import weights as ops
 from srm._engine.regions import relu_walk
 from srm._engine.regions.relu_walk import BENT, LINEAR, POOL, Net, Numbers
+from srm._engine.simd import LANES
 from srm.checks import Array
 from srm.model import Model
 from srm.regions.bounds import arrangement_bound
@@ -24,7 +25,7 @@ class ReluProblem:
     extra_width, repeats, may_jump = 0, False, False
 
     def __init__(self, model: Model) -> None:
-        self.model, self.units = model, read_units(model)
+        self.units = read_units(model)
         populations, codes = model.network.populations, self.units.codes
         self.inputs = {e.population: populations[e.population].n for e in model.encoders}
         self.sizes = self.inputs | {name: populations[name].n for name in self.units.nodes}
@@ -80,14 +81,19 @@ class ReluProblem:
             first += len(bias)
         targets, sources, weights = np.hstack(synapses)
         order = np.lexsort((targets, sources))  # equal pairs stay apart, since a sum would round
-        given = weights[order], np.concatenate(slopes), np.concatenate(biases)
+        given = weights[order], np.concatenate(slopes), np.concatenate([*biases, np.zeros(LANES)])
+        targets, sources = targets[order].astype(np.uint32), sources[order].astype(int)
+        starts = np.searchsorted(sources, np.arange(layers[-1] + 1))
+        consecutive = np.diff(starts) > 0
+        consecutive[sources[1:][(np.diff(targets) != 1) & (np.diff(sources) == 0)]] = False
         wiring = (
             np.array([LINEAR, *map(_kind, nodes.values())]),
             layers,
             np.append(0, np.cumsum(np.concatenate(counts))),
-            np.searchsorted(sources[order], np.arange(layers[-1] + 1)),
-            targets[order].astype(np.uint32),
-            np.concatenate(magnitudes),
+            starts,
+            targets,
+            consecutive,
+            np.concatenate([*magnitudes, np.zeros(LANES)]),
             self.outputs,
         )
         residues = _numbers(shadows, inputs, *given)

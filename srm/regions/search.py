@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from enum import Enum
 from functools import cached_property
@@ -55,7 +55,7 @@ class Task(NamedTuple):
 class Found(NamedTuple):
     """What a piece of the walk found, and what it left."""
 
-    count: int
+    total: int
     patterns: set[bytes]  # digests
     maps: set[bytes]
     cells: list[tuple[Array, Array, Array]]  # pattern, rows with their notes, and output forms
@@ -215,9 +215,11 @@ def _root(domain: Domain, width: int, task: Task, bounded: bool) -> tuple[Cells,
     return cells, root
 
 
-def explore(search: Search, submit: Any = None, workers: int = 1) -> Iterator[tuple[Found, float]]:
+def explore(
+    search: Search, submit: Any = None, workers: int = 1
+) -> Generator[tuple[Found, float], None, None]:
     """Yield each piece's result and the share done. `submit(task)` returns a future."""
-    waiting, redone = [search.first], set()
+    waiting, redone = [search.first], set[tuple[bytes, int]]()
     running: dict[Future[Found], Task] = {}
     try:
         while waiting or running:

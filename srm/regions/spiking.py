@@ -130,7 +130,7 @@ class SpikingProblem:
         return len(net.causal)
 
     def named(self, pattern: Array) -> dict[str, Any]:
-        """Return each neuron's causal set of (population, neuron). It is empty if that is silent."""
+        """Return each neuron's causal set of (population, neuron). It is empty if silent."""
         senders = [(name, k) for name, size in self.sizes.items() for k in range(size)]
         causal = np.split(np.where(pattern, self.sources, -1), self.starts[1:-1])
         sets = [frozenset(senders[source] for source in own[own >= 0]) for own in causal]
@@ -149,7 +149,7 @@ class SpikingProblem:
         return self.real & (times[:, self.sources] + self.delays < own - 2.0**-46 * np.abs(own))
 
     def piece(self, x: Array) -> tuple[Array, Array, Array]:
-        """Return the pattern at one flat input, and the forms of a convex part and of the outputs."""
+        """Return the pattern at a flat input, and the forms of a convex part and the outputs."""
         pattern, times, count = (
             self.patterns(x[None])[0],
             self.times(x[None])[0],

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from srm._engine.jit import Array, helper, kernel, signed, unsigned
+from srm._engine.jit import Array, helper, kernel, signed, subroutine, unsigned
 
 PRIME = 10**15 + 37
 _LEAST_EXPONENT = -1126
@@ -56,7 +56,7 @@ def _product(a: int, b: int) -> int:
     return _reduced(signed(unsigned(a) * unsigned(b) - quotient * unsigned(PRIME)))
 
 
-@helper
+@subroutine
 def _quotient(a: int, b: int) -> int:
     exponent = PRIME - 2
     while exponent:
@@ -97,7 +97,7 @@ def _first_nonzero(row: Array) -> int:
     return len(row)
 
 
-@helper
+@subroutine
 def last_is_in_span(rows: Array, count: int) -> bool:
     """Whether row `count` of these shadows is a combination of those before. This changes them."""
     width = rows.shape[1]

@@ -14,7 +14,7 @@ def side(cells: Cells, cell: int, size: float, shadowed: bool) -> int:
     return simplex.side(cells, cell, size, shadowed)
 
 
-@helper
+@subroutine
 def split(cells: Cells, cell: int, size: float, note: tuple[int, int]) -> bool:
     """Cut by a form that lies on BOTH sides: cell + 1 is below it, and cell + 2 above.
 

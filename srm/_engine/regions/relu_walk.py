@@ -4,9 +4,10 @@ A unit has one *register*, the form of its input, and a maximum has one for each
 When a layer is decided, only the outputs that changed since the last time are sent on.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from srm._engine.jit import Array, helper, kernel, subroutine, unsigned
+from srm._engine.jit import Array, helper, kernel, signed, subroutine, unsigned
+from srm._engine.references import by_reference
 from srm._engine.regions.arithmetic import minus, plus, times
 from srm._engine.regions.cells import choose, fork, go_back, report, side, split
 from srm._engine.regions.tables import (
@@ -27,6 +28,8 @@ from srm._engine.regions.tables import (
     Leaves,
     Trail,
 )
+from srm._engine.regions.vertices import lowest_bit, sides
+from srm._engine.simd import LANES
 
 LINEAR, BENT, POOL = range(3)  # kinds of layer
 _TOO_MANY = -3  # vertices, in place of a cell
@@ -49,7 +52,8 @@ class Net(NamedTuple):
     members: Array  # (neurons + 1,) first register
     starts: Array  # (neurons + 1,) first outgoing synapse
     targets: Array  # registers, ascending
-    sizes: Array  # (registers,)
+    consecutive: Array  # (neurons,) whether its targets count up, so that a loop vectorises
+    sizes: Array  # (registers,) with `LANES` to spare, as the forms have
     outputs: Array
     pattern: Array  # (neurons,) 1 if above zero, or the largest member
     crossing: Array  # from each layer's first neuron on, those that cut the cell it began with
@@ -60,39 +64,39 @@ class Net(NamedTuple):
 
 
 @helper
-def _send(net: Net, numbers: Numbers, layer: int) -> None:
-    forms, sent, weights, pooled = (
-        numbers.forms,
-        numbers.sent,
-        numbers.weights,
-        net.kinds[layer] == POOL,
-    )
-    for neuron in range(unsigned(net.layers[layer]), unsigned(net.layers[layer + 1])):
+def _spread(net: Net, numbers: Numbers, neuron: int, axis: int, change: Any) -> None:
+    forms, weights = numbers.forms[axis], numbers.weights
+    begin, stop = unsigned(net.starts[neuron]), unsigned(net.starts[1:][neuron])
+    if net.consecutive[neuron]:
+        first = unsigned(net.targets[begin])
+        for k in range(stop - begin):
+            forms[first + k] = plus(forms[first + k], times(change, weights[begin + k]))
+    else:
+        for k in range(begin, stop):
+            forms[net.targets[k]] = plus(forms[net.targets[k]], times(change, weights[k]))
+
+
+@subroutine
+def _send(net: Net, numbers: Numbers, layer: int, every: bool) -> None:
+    """Send on the changes of `every` neuron, or of those that cut the layer's cell."""
+    forms, sent, pooled = numbers.forms, numbers.sent, net.kinds[layer] == POOL
+    stop = net.layers[layer + 1] if every else net.crossing_ends[layer]
+    for at in range(unsigned(net.layers[layer]), unsigned(stop)):
+        neuron = unsigned(at if every else unsigned(net.crossing[at]))
         choice = net.pattern[neuron]
         own = unsigned(net.members[neuron] + choice * pooled)
         factor = 1 if choice | pooled else numbers.slopes[neuron]
         for axis in range(unsigned(len(forms))):
             value = times(factor, forms[axis, own])
-            if value == sent[axis, neuron]:
-                continue
-            change, sent[axis, neuron] = minus(value, sent[axis, neuron]), value
-            begin, stop = unsigned(net.starts[neuron]), unsigned(net.starts[1:][neuron])
-            if begin < stop and net.targets[stop - unsigned(1)] - net.targets[begin] < stop - begin:
-                first = unsigned(net.targets[begin])  # consecutive registers vectorise
-                for k in range(stop - begin):
-                    forms[axis, first + k] = plus(
-                        forms[axis, first + k], times(change, weights[begin + k])
-                    )
-            else:
-                for k in range(begin, stop):
-                    at = net.targets[k]
-                    forms[axis, at] = plus(forms[axis, at], times(change, weights[k]))
+            if value != sent[axis, neuron]:
+                _spread(net, numbers, neuron, axis, minus(value, sent[axis, neuron]))
+                sent[axis, neuron] = value
 
 
 @subroutine
 def _send_shadows(net: Net, stop: int) -> None:
     for layer in range(net.shadowed[0], stop):
-        _send(net, net.shadows, layer)
+        _send(net, net.shadows, layer, True)
     net.shadowed[0] = stop
 
 
@@ -174,18 +178,35 @@ def _where_largest(net: Net, cells: Cells, cell: int, layer: int, neuron: int, w
 @helper
 def _enter(net: Net, cells: Cells, cell: int, layer: int) -> None:
     """Decide most of a layer's neurons at once, and list the rest."""
-    end = net.layers[layer]
-    for neuron in range(end, net.layers[layer + 1] if net.kinds[layer] != LINEAR else 0):
-        if net.numbers.slopes[unsigned(neuron)] != 1:
-            where = _try(net, cells, cell, layer, neuron)
-            net.crossing[unsigned(end)] = neuron
-            end += (where == BOTH) | (where == DOUBT)
+    first = end = net.layers[layer]
+    stop = net.layers[layer + 1] if net.kinds[layer] != LINEAR else first
+    if cells.by_vertices and net.kinds[layer] == BENT:
+        for start in range(first, stop, LANES):
+            count = min(stop - start, LANES)
+            above, others = sides(
+                cells, cell, net.numbers.forms, net.sizes, net.members[start], count
+            )
+            for k in range(count):
+                net.pattern[unsigned(start + k)] = above >> k & 1
+            while others:
+                net.crossing[end] = start + signed(lowest_bit(others))
+                end, others = (
+                    end + (net.numbers.slopes[net.crossing[end]] != 1),
+                    others & others - 1,
+                )
+    else:
+        for neuron in range(first, stop):
+            if net.numbers.slopes[neuron] != 1 and _try(net, cells, cell, layer, neuron) in (
+                BOTH,
+                DOUBT,
+            ):
+                net.crossing[end], end = neuron, end + 1
     net.crossing_ends[layer] = end
 
 
 @subroutine
 def _report(net: Net, cells: Cells, cell: int, leaves: Leaves, index: int) -> bool:
-    _send(net, net.numbers, len(net.kinds) - 1)
+    _send(net, net.numbers, len(net.kinds) - 1, True)
     if leaves.map_shadows.shape[1]:
         _send_shadows(net, len(net.kinds))
     for axis in range(len(net.numbers.sent)):
@@ -196,17 +217,13 @@ def _report(net: Net, cells: Cells, cell: int, leaves: Leaves, index: int) -> bo
     return report(cells, cell, net.pattern, leaves, index)
 
 
-@kernel
-def walk(
+@subroutine
+def _walk(
     net: Net, cells: Cells, cell: int, trail: Trail, leaves: Leaves, widest: int
 ) -> tuple[int, int, int, int]:
-    """Walk on from the trail. Return how that ended, the depth, the cells found and the layer.
-
-    `widest` is the most members in a pool.
-    """
     last, reporting = len(net.kinds) - 1, len(leaves.ends) > 1
     layer = at = depth = found = member = 0
-    net.crossing_ends[0] = 0
+    unsent = net.crossing_ends[0] = 0  # the first layer that was not sent since it was entered
     while cell + 2 * widest + 4 < len(cells.rows):
         go_on = True
         if cell == EMPTY or (at == net.crossing_ends[layer] and layer == last):
@@ -225,8 +242,8 @@ def walk(
                 net.pattern[net.crossing[unsigned(at)]], at = 0, at + 1
             continue
         if at == net.crossing_ends[layer]:
-            _send(net, net.numbers, layer)
-            layer, at = layer + 1, net.layers[layer + 1]
+            _send(net, net.numbers, layer, layer >= unsent)
+            layer, at, unsent = layer + 1, net.layers[layer + 1], layer + 1
             _enter(net, cells, cell, layer)
             continue
         neuron = net.crossing[unsigned(at)]
@@ -254,3 +271,21 @@ def walk(
             second, depth = choose(trail, depth, cell, (layer, at, 0, 0)), depth + 1
             net.pattern[neuron], cell, at = not second, cell + 2 - second, at + 1
     return FULL, depth, found, layer
+
+
+@kernel
+def walk(
+    net: Net, cells: Cells, cell: int, trail: Trail, leaves: Leaves, widest: int
+) -> tuple[int, int, int, int]:
+    """Walk on from the trail. Return how that ended, the depth, the cells found and the layer.
+
+    `widest` is the most members in a pool.
+    """
+    return _walk(
+        by_reference(net),
+        by_reference(cells),
+        cell,
+        by_reference(trail),
+        by_reference(leaves),
+        widest,
+    )

@@ -33,7 +33,7 @@ def _length(frame: Array, row: int) -> float:
     return total
 
 
-@helper
+@subroutine
 def _exchange(cells: Cells, cell: int, edge: int, row: int) -> None:
     """Move along an edge to where `row` is zero, and make the other edges stay there."""
     frame = cells.frames[cell]
@@ -121,7 +121,7 @@ def descend(cells: Cells, cell: int, sign: int, size: float, to_the_end: bool) -
     return _UNSURE, -np.inf
 
 
-@helper
+@subroutine
 def _crosses(cells: Cells, cell: int, sign: int, size: float, shadowed: bool) -> int:
     """Find whether sign·test is negative anywhere. If not, check what was taken to be zero."""
     outcome, value = descend(cells, cell, sign, size, False)

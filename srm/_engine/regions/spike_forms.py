@@ -15,7 +15,7 @@ from srm._engine.regions.simplex import descend
 from srm._engine.regions.tables import Cells
 
 OWN, FREE, EARLIEST, LATEST, MARKS = range(5)
-_MARGIN = 2.0**-28  # by which every bound is widened
+_MARGIN = 2.0**-14  # by which every bound is widened, so that no bound is a doubtful cut
 
 
 class Numbers(NamedTuple):
@@ -130,7 +130,7 @@ def _bound_source(
         known[3] = _MARGIN * size - descend(cells, cell, -1, size, True)[1]
 
 
-@helper
+@subroutine
 def _first_reach(net: Net, neuron: int, eager: bool) -> float:
     """Return when the neuron fires if each spike comes at its best, or worst, bound."""
     count, weights, lean = 0, net.numbers.weights, _MARGIN if eager else -_MARGIN

@@ -8,6 +8,7 @@ those arrivals, and its potential must stay below the threshold at each inhibito
 import numpy as np
 
 from srm._engine.jit import Array, helper, kernel, subroutine
+from srm._engine.references import by_reference
 from srm._engine.regions.arithmetic import minus, times
 from srm._engine.regions.cells import choose, duplicate, fork, go_back, report, side, split
 from srm._engine.regions.spike_forms import (
@@ -63,7 +64,7 @@ def _part_above(cells: Cells, cell: int, where: int, size: float, note: int) -> 
     return cell if where == ABOVE else UNKNOWN if where == DOUBT else EMPTY
 
 
-@helper
+@subroutine
 def _require(net: Net, cells: Cells, cell: int, later: int, earlier: int) -> int:
     """Return the part of a cell in which one time is later. An arrival may tie with the spike."""
     if cell < 0:
@@ -74,7 +75,7 @@ def _require(net: Net, cells: Cells, cell: int, later: int, earlier: int) -> int
     return _part_above(cells, cell, where, size_of(net, later) + size_of(net, earlier), note)
 
 
-@helper
+@subroutine
 def _within_bounds(net: Net, cells: Cells, cell: int, neuron: int, which: int) -> int:
     own, earliest, latest = (
         mark(net, neuron, which),
@@ -109,6 +110,16 @@ def _where_causal(net: Net, cells: Cells, top: int, neuron: int) -> int:
             later, earlier = (own, synapse) if net.causal[synapse] else (synapse, own)
             cell = _require(net, cells, cell, later, earlier)
     return _within_bounds(net, cells, cell, neuron, OWN)
+
+
+@helper
+def _set_causal(net: Net, neuron: int, pattern: Array) -> bool:
+    """Copy a neuron's causal set from a pattern, or clear it. Return whether it has members."""
+    members = 0
+    for synapse in synapses(net, neuron):
+        net.causal[synapse] = synapse < len(pattern) and pattern[synapse]
+        members += int(net.causal[synapse])
+    return members > 0
 
 
 @helper
@@ -182,14 +193,10 @@ def _report(net: Net, cells: Cells, cell: int, leaves: Leaves, index: int) -> bo
     return report(cells, cell, net.causal, leaves, index)
 
 
-@kernel
-def walk(
+@subroutine
+def _walk(
     net: Net, cells: Cells, cell: int, trail: Trail, leaves: Leaves, forced: Array
 ) -> tuple[int, int, int, int]:
-    """Walk on from the trail. Return how that ended, the depth, the cells found and the neuron.
-
-    `forced` is the beginning of a pattern, to which the walk keeps.
-    """
     count, phase = len(net.entries), _ENTER
     neuron = at = peak = depth = found = serial = 0
     for step in range(1 << 62):
@@ -231,8 +238,7 @@ def walk(
                 fire(net, cells, neuron)
                 neuron += 1
             elif stop <= len(forced):
-                net.causal[begin:stop] = forced[begin:stop]
-                phase = _CHECK if forced[begin:stop].any() else _SILENCE
+                phase = _CHECK if _set_causal(net, neuron, forced) else _SILENCE
                 cell = duplicate(cells, cell, cell + 1)
             else:
                 where = ABOVE if latest < np.inf else _slope_side(net, cells, neuron, False)
@@ -261,7 +267,7 @@ def walk(
         elif phase in (_SEPARATE, _CHECK):
             cell, phase, peak = _where_causal(net, cells, cell, neuron), _NEXT_PEAK, begin
         elif phase == _SILENCE:
-            net.causal[begin:stop], net.fires[neuron], phase, peak = False, False, _NEXT_PEAK, begin
+            net.fires[neuron], phase, peak = _set_causal(net, neuron, forced[:0]), _NEXT_PEAK, begin
         elif phase == _NEXT_PEAK:
             if peak == stop:
                 neuron, phase = neuron + 1, _ENTER
@@ -293,3 +299,21 @@ def walk(
             )
         cell = UNKNOWN if where == DOUBT else cell
     return FULL, depth, found, neuron
+
+
+@kernel
+def walk(
+    net: Net, cells: Cells, cell: int, trail: Trail, leaves: Leaves, forced: Array
+) -> tuple[int, int, int, int]:
+    """Walk on from the trail. Return how that ended, the depth, the cells found and the neuron.
+
+    `forced` is the beginning of a pattern, to which the walk keeps.
+    """
+    return _walk(
+        by_reference(net),
+        by_reference(cells),
+        cell,
+        by_reference(trail),
+        by_reference(leaves),
+        forced,
+    )

@@ -38,7 +38,7 @@ class Cells(NamedTuple):
 
 
 class Trail(NamedTuple):
-    """The choices that lead to the present cell. A walk first replays `path`, which is 0 beyond its end."""
+    """The choices that lead to the present cell. A walk first replays `path`, then takes 0s."""
 
     path: Array  # (slots,) 0 for a first branch, 1 for a second
     saved: Array  # (slots, 5) the second branch's cell, and the walker's place

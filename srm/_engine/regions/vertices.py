@@ -3,14 +3,15 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from srm._engine.jit import helper, signed, unsigned
+from srm._engine.jit import Array, helper, signed, subroutine, unsigned
 from srm._engine.regions.arithmetic import last_is_in_span
 from srm._engine.regions.tables import ABOVE, BELOW, BOTH, DOUBT, MAX_VERTICES, NO_ROW, ZERO, Cells
-from srm._engine.simd import LANES, bit_count, bits_less, fma, load, splat, store
+from srm._engine.simd import LANES, bit_count, bits_less, fma, load, splat, store, where_less
 
 
 @helper
-def _lowest(bits: int) -> int:
+def lowest_bit(bits: int) -> int:
+    """Return the place of the lowest bit that is set."""
     return unsigned(trailing_zeros(bits))  # type: ignore[call-arg]
 
 
@@ -49,10 +50,28 @@ def side(cells: Cells, cell: int, size: float, shadowed: bool) -> int:
 
 
 @helper
+def sides(
+    cells: Cells, cell: int, forms: Array, sizes: Array, first: int, count: int
+) -> tuple[int, int]:
+    """Place up to `LANES` columns of `forms`. Return as bits those above, and the open ones."""
+    margins = load(sizes, first) * splat(cells.tolerance)
+    lowest, highest = splat(np.inf), splat(-np.inf)
+    for vertex in range(unsigned(cells.counts[unsigned(cell), 0])):
+        values = load(forms, first)
+        for axis in range(1, len(forms)):
+            place = splat(cells.frames[unsigned(cell), unsigned(axis), vertex])
+            values = fma(place, load(forms, axis * forms.shape[1] + first), values)
+        lowest = where_less(values, lowest, values, lowest)
+        highest = where_less(highest, values, values, highest)
+    above, below = bits_less(margins, lowest), bits_less(highest + margins, splat(0.0))
+    return above, _first_bits(count) & ~(above | below)
+
+
+@subroutine
 def _are_ties(cells: Cells, cell: int, vertices: int) -> bool:
     room, width = cells.test_shadows[1:], cells.rows.shape[1]
     while vertices:
-        planes, row, count = cells.tight[cell, _lowest(vertices)], cell, 0
+        planes, row, count = cells.tight[cell, lowest_bit(vertices)], cell, 0
         while row != NO_ROW:  # bits are used again, so the latest row with a bit owns it
             if planes & cells.counts[row, 1]:
                 for k in range(width):
@@ -84,7 +103,7 @@ def _is_edge(cells: Cells, cell: int, first: int, second: int) -> bool:
 def keep(cells: Cells, source: int, target: int, vertices: int, count: int, bit: int) -> int:
     """Append some vertices of a cell to another, adding a plane. Return the new count."""
     while vertices:
-        old, new = _lowest(vertices), unsigned(count)
+        old, new = lowest_bit(vertices), unsigned(count)
         for axis in range(unsigned(1), unsigned(cells.rows.shape[1])):
             cells.frames[unsigned(target), axis, new] = cells.frames[unsigned(source), axis, old]
         cells.tight[unsigned(target), new] = cells.tight[unsigned(source), old] | bit
@@ -105,9 +124,9 @@ def split(cells: Cells, cell: int, lower: int, upper: int) -> bool:
     count = keep(cells, cell, upper, touching, 0, bit)
     room, highs = MAX_VERTICES - max(bit_count(above), bit_count(below)), above
     while highs:
-        high, lows, highs = _lowest(highs), below, highs & highs - 1
+        high, lows, highs = lowest_bit(highs), below, highs & highs - 1
         while lows:
-            low, lows = _lowest(lows), lows & lows - 1
+            low, lows = lowest_bit(lows), lows & lows - 1
             if not _is_edge(cells, cell, tight[old, high], tight[old, low]):
                 continue
             if count == room:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-import srm
 from srm.checks import Array
-from srm.units import Maximum, Units
+from srm.convolution import Convolution
+from srm.model import Encoder
+from srm.units import Maximum, Unit, Units
 
 _CLIPS = np.linspace(0.4, 1.1, 8)  # shares of the largest value seen
 _MARGIN = 0.1  # of a signed range, on each side
@@ -25,7 +26,7 @@ def sharing_groups(units: Units, sizes: Mapping[str, int]) -> dict[str, Array]:
             pairs.append(np.stack([rows + offsets[name], columns + offsets[node.source]]))
             continue
         for source, weights in node.terms:
-            if isinstance(weights, srm.Convolution):
+            if isinstance(weights, Convolution):
                 pairs.append(_channel_pairs(weights.source_grid()) + offsets[source])
                 pairs.append(_channel_pairs(weights.target_grid()) + offsets[name])
     ends, total = np.hstack(pairs), sum(sizes.values())
@@ -55,14 +56,48 @@ def group_mean(values: Array, groups: Array) -> Array:
     return (np.bincount(groups, values) / np.bincount(groups))[groups]
 
 
-def signed_range(values: Array, groups: Array) -> tuple[Array, Array]:
+def input_grid(
+    encoder: Encoder, units: Units, values: Array, groups: Array, steps: int
+) -> tuple[Array, Array, int]:
+    """Return (offset, scale, pivot): level k of an input stands for offset + scale·(k − pivot).
+
+    The range is the model's, unless that is far wider than the calibration `values`.
+    """
+    start, sign = units.codes[encoder.population]
+    blank = (encoder.origin - start) * sign  # the value of x = 0
+    ends = np.broadcast_arrays(
+        groups, *(blank + encoder.gain * end * sign for end in (encoder.low, encoder.high))
+    )[1:]
+    low, high = -group_max(-np.min(ends, axis=0), groups), group_max(np.max(ends, axis=0), groups)
+    usable = (high > low) & (high - low <= 4 * np.ptp(values, axis=0).max())
+    low, high = np.where(usable, [low, high], _signed_range(values, groups))
+    terms = [term for node in units.nodes.values() if isinstance(node, Unit) for term in node.terms]
+    padded = any(
+        np.any(getattr(w, "padding", 0)) for name, w in terms if name == encoder.population
+    )
+    if not (padded and np.all((low < blank) & (blank < high))):
+        return low, (high - low) / steps, 0
+    # With a level exactly at x = 0, a padded border needs no bias of its own.
+    pivot = int(np.clip(np.rint(steps * np.mean((blank - low) / (high - low))), 1, steps - 1))
+    scale = np.maximum((blank - low) / pivot, (high - blank) / (steps - pivot))
+    return np.full(len(low), blank), scale, pivot
+
+
+def unit_range(z: Array, groups: Array, steps: int, linear: bool) -> Array:
+    """Return the (2, neurons) values of the lowest and highest level, for (samples, neurons) z."""
+    return np.array(
+        _signed_range(z, groups) if linear else (0 * groups, _positive_range(z, groups, steps))
+    )
+
+
+def _signed_range(values: Array, groups: Array) -> tuple[Array, Array]:
     """Return bounds with a margin on the (samples, neurons) values."""
     low, high = -group_max(-values.min(axis=0), groups), group_max(values.max(axis=0), groups)
     margin = np.maximum(_MARGIN * (high - low), 2.0**-10 * (np.max(high - low) or 1.0))
     return low - margin, high + margin
 
 
-def positive_range(z: Array, groups: Array, steps: int) -> Array:
+def _positive_range(z: Array, groups: Array, steps: int) -> Array:
     """Return the top of a ReLU's range that gives the least squared error."""
     top = group_max(np.maximum(z.max(axis=0), z.std(axis=0)), groups)
     top = np.maximum(top, 2.0**-6 * (top.max() or 1.0))

@@ -1,0 +1,181 @@
+"""Why a network decided as it did: causal traces, and maps of the inputs that matter.
+
+The maps take a function from a batch to scores, of which the largest is the decision. Inputs that a
+map drops are replaced by uniform noise within `bounds`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from srm import checks
+from srm.checks import Array
+from srm.errors import InputError, require
+from srm.network import Network, as_network
+
+Scores = Callable[[Any], Any]
+
+
+def causal_trace(
+    network: Network, spikes: Mapping[str, Any], population: str, neuron: int
+) -> dict[str, Array]:
+    """Return, by population, the neurons whose spikes arrived in time to shape one spike.
+
+    `spikes` is one sample's times from `first_spikes` or `Model.spikes`.
+    """
+    size = as_network(network).population(population).n
+    times = {name: np.ravel(spikes.get(name, ())) for name in network.populations}
+    if any(len(times[name]) != group.n for name, group in network.populations.items()):
+        raise InputError("a trace needs one sample's spike times of every population")
+    marked, incoming = (
+        {name: np.zeros(len(own), bool) for name, own in times.items()},
+        network.incoming(),
+    )
+    marked[population][checks.indices(neuron, "neuron", 0, size)] = True
+    for name in reversed(network.order()):
+        marked[name] &= np.isfinite(times[name])
+        for projection in incoming[name] if marked[name].any() else ():
+            targets, sources, _, delays = projection.synapses()
+            lead = (
+                times[name][targets[own := marked[name][targets]]]
+                - times[projection.source][sources[own]]
+                - delays[own]
+            )
+            acts = (lead > 0) | ((lead == 0) & (projection.response(0.0) != 0))
+            marked[projection.source][sources[own][acts]] = True
+    return {name: np.flatnonzero(own) for name, own in marked.items() if own.any()}
+
+
+class _Basis(NamedTuple):
+    """An orthogonal transform of the last two axes, or none."""
+
+    wavelet: str | None
+    shape: tuple[int, ...]
+
+    def _split(self, values: Array) -> tuple[Array, Any]:
+        pywt = require("pywt", "explain")
+        level = min((n & -n).bit_length() - 1 for n in self.shape[-2:])
+        if len(self.shape) < 2 or not level or not pywt.Wavelet(self.wavelet).orthogonal:
+            raise InputError(
+                "wavelets need an image of even height and width, and an orthogonal kind"
+            )
+        parts = pywt.wavedec2(values, self.wavelet, "periodization", min(level, 3))
+        return pywt.coeffs_to_array(parts, axes=(-2, -1))
+
+    def analyse(self, values: Array) -> Array:
+        return self._split(values)[0] if self.wavelet else values
+
+    def blend(self, x: Array, masks: Array, noise: Array) -> Array:
+        """Keep the masked coefficients of x, and take the others from the noise."""
+        if not self.wavelet:
+            return noise + masks * (x - noise)
+        pywt, (change, slices) = require("pywt", "explain"), self._split(x - noise)
+        parts = pywt.array_to_coeffs(masks * change, slices, "wavedec2")
+        return noise + pywt.waverec2(parts, self.wavelet, "periodization")
+
+
+def _evaluate(scores: Scores, batch: Array) -> Array:
+    if hasattr(scores, "parameters"):
+        torch = require("torch", "torch")
+        with torch.no_grad():
+            return checks.real_array(
+                scores(torch.tensor(batch).to(next(scores.parameters()))), "scores"
+            )
+    return np.nan_to_num(scores(batch)).reshape(len(batch), -1)
+
+
+def rate_distortion(
+    module: Any,
+    x: Any,
+    sparsity: float = 2.0,
+    *,
+    wavelet: str | None = None,
+    bounds: tuple[float, float] = (0, 1),
+    steps: int = 200,
+    seed: int = 0,
+) -> Array:
+    """Return a mask from 0 to 1 over one input's values, or over its wavelet coefficients.
+
+    It minimises the expected distortion ½(p(x) − p(masked x))², where p is the decision's
+    probability, plus `sparsity` times the mask's mean (Macdonald et al.; CartoonX, Kolek et al.).
+    `module` must be a torch module, since this follows gradients.
+    """
+    torch, x, rng = require("torch", "torch"), checks.constant(x, "x"), np.random.default_rng(seed)
+    if not isinstance(module, torch.nn.Module):
+        raise InputError("rate_distortion needs a torch module; for a Model, use tunable or rise")
+    basis, like = _Basis(wavelet, x.shape), next(module.parameters())
+    own = special.softmax(_evaluate(module, x[None]).ravel())
+    mask = torch.ones(x.shape, dtype=torch.float64)
+    optimiser = torch.optim.Adam([mask], lr=0.03)
+    for _ in range(checks.integer(steps, "steps")):
+        noise = rng.uniform(*bounds, (32, *x.shape))
+        blend = torch.tensor(basis.blend(x, mask.numpy(), noise)).to(like).requires_grad_()
+        chances = module(blend.clamp(*bounds)).flatten(1).softmax(1)[:, own.argmax()]
+        pull = torch.autograd.grad(((chances - own.max()) ** 2).mean() / 2, blend)[0].cpu().numpy()
+        gradient = (basis.analyse(pull) * basis.analyse(x - noise)).sum(axis=0)
+        mask.grad = torch.tensor(gradient + sparsity / x.size)
+        optimiser.step()
+        mask.clamp_(0, 1)
+    return mask.numpy()
+
+
+def rise(
+    scores: Scores,
+    x: Any,
+    masks: int = 4000,
+    *,
+    wavelet: str | None = None,
+    bounds: tuple[float, float] = (0, 1),
+    seed: int = 0,
+) -> Array:
+    """Return the mean of random masks, weighted by the decision's probability (Petsiuk et al.)."""
+    x, rng = checks.constant(x, "x"), np.random.default_rng(seed)
+    basis, decision = _Basis(wavelet, x.shape), _evaluate(scores, x[None]).argmax()
+    total, kept = np.zeros(x.shape), np.zeros(x.shape)
+    for start in range(0, checks.integer(masks, "masks"), 250):
+        shape = (min(250, masks - start), *x.shape)
+        chosen = rng.random(shape) < 0.5
+        batch = basis.blend(x, chosen, rng.uniform(*bounds, shape)).clip(*bounds)
+        total += np.tensordot(special.softmax(_evaluate(scores, batch), 1)[:, decision], chosen, 1)
+        kept += chosen.sum(axis=0)
+    return total / np.maximum(kept, 1)
+
+
+class Curve(NamedTuple):
+    """With each share of the inputs kept: the distortion, and how often the decision stays."""
+
+    shares: Array
+    distortion: Array
+    agreement: Array
+
+    @property
+    def needed(self) -> float:
+        """The least share from which on the decision stays nine times in ten."""
+        return float(self.shares[np.flatnonzero(self.agreement < 0.9).max(initial=-1) + 1])
+
+
+def distortion_curve(
+    scores: Scores,
+    x: Any,
+    relevance: Any,
+    *,
+    wavelet: str | None = None,
+    bounds: tuple[float, float] = (0, 1),
+    seed: int = 0,
+) -> Curve:
+    """Judge a map by keeping its most relevant inputs, from none to all."""
+    x, rng = checks.constant(x, "x"), np.random.default_rng(seed)
+    if (relevance := checks.constant(relevance, "relevance")).size != x.size:
+        raise InputError(f"the map has {relevance.size} values, but the input {x.size}")
+    ranks = np.lexsort((rng.random(x.size), -relevance.ravel())).argsort().reshape(x.shape)
+    own, noise = (
+        special.softmax(_evaluate(scores, x[None]).ravel()),
+        rng.uniform(*bounds, (64, *x.shape)),
+    )
+    shares, basis = np.linspace(0, 1, 51), _Basis(wavelet, x.shape)
+    batches = (basis.blend(x, ranks < share * x.size, noise).clip(*bounds) for share in shares)
+    chances = special.softmax([_evaluate(scores, batch) for batch in batches], 2)
+    distortion = ((chances[..., own.argmax()] - own.max()) ** 2).mean(axis=1) / 2
+    return Curve(shares, distortion, (chances.argmax(axis=2) == own.argmax()).mean(axis=1))

@@ -1,0 +1,44 @@
+"""From values to spike times, and from first spikes to scores and a loss."""
+
+from torch import Tensor, nn
+
+from srm import checks
+from srm.errors import InputError
+
+_LATE = 100.0  # in units of tau: how far a silent output's score is below the last spike's
+
+
+class LatencyEncoder(nn.Module):
+    """Larger is earlier: `high` spikes at time 0, and `low` at `duration`."""
+
+    def __init__(self, low: float = 0.0, high: float = 1.0, duration: float = 1.0) -> None:
+        super().__init__()
+        self.low, self.high = checks.number(low, "low"), checks.number(high, "high")
+        if low >= high:
+            raise InputError(f"low must be below high, not {low} and {high}")
+        self.gain = -checks.number(duration, "duration", "finite and > 0") / (high - low)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.high) * self.gain
+
+
+class FirstSpikeScores(nn.Module):
+    """Logits −t / tau, so that the first spike is the largest. A silent output's is finite."""
+
+    def __init__(self, tau: float = 0.1) -> None:
+        super().__init__()
+        self.tau = checks.number(tau, "tau", "finite and > 0")
+
+    def forward(self, times: Tensor) -> Tensor:
+        return _scores(times, self.tau)
+
+
+def _scores(times: Tensor, tau: float) -> Tensor:
+    fired = times.isfinite()
+    last = times.detach().where(fired, 0).amax(-1, keepdim=True)
+    return times.where(fired, last + _LATE * tau) / -tau
+
+
+def first_spike_loss(times: Tensor, labels: Tensor, tau: float = 0.1) -> Tensor:
+    """Return the cross-entropy of `FirstSpikeScores`, for (samples, classes) output times."""
+    return nn.functional.cross_entropy(_scores(times, tau), labels)

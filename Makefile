@@ -5,7 +5,7 @@ TORCH := torch==2.13.0
 # Lava is archived and declares Python 3.10, so it cannot be an extra. This is the documented command.
 LAVA := --no-deps --ignore-requires-python lava-nc==0.10.0 lava-dl==0.6.0 "asteval<0.10" networkx
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/demo.installed
 	mkdir -p output
@@ -22,7 +22,10 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= layers converted recurrent emulator regions learning
+docs: .venv/dev.installed
+	$(BIN)/mkdocs build --strict --quiet
+
+BENCHMARKS ?= layers converted recurrent emulator regions learning features
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from srm import weights as ops
-from srm._engine import crossing, skip, smooth, stencil, sweep
+from srm._engine import crossing, few, skip, smooth, stencil, sweep
 from srm._events.channels import Dynamics
 from srm._wiring import build_wiring
 from srm.checks import Array
@@ -41,6 +41,10 @@ class Layer:
         self.shares_ramps = bool(self.drives) and all(
             p.response == Linear() and not p.has_synapse_delays for p in incoming
         )
+        fan_in = sum(ops.fan_in(p.weights) for p in incoming)
+        self.has_few = 0 < fan_in <= few.MAX_FAN_IN and all(
+            p.response == Linear() for p in incoming
+        )
         self.first_arrival_fires = all(
             p.response == Step() and (ops.stored(p.weights) >= self.thresholds.max()).all()
             for p in incoming
@@ -56,6 +60,9 @@ class Layer:
         elif self.decays:
             channels, cells = self.dynamics.channels, self._cells(arrivals)
             smooth.fill_crossings(self.wiring, channels, self.thresholds, cells, out)
+        elif self.has_few:
+            if few.fill_crossings(self._table, self.thresholds, self._cells(arrivals), out):
+                self._fire_singly(arrivals, out)
         elif not self.shares_ramps:
             out.fill(np.nan)
             self._fire_singly(arrivals, out)
@@ -106,6 +113,10 @@ class Layer:
     def wiring(self) -> crossing.Wiring:
         """The synapses, as the kernels for one neuron at a time read them."""
         return build_wiring(self.incoming, self.dynamics)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array, Array]:
+        return few.as_table(self.wiring)
 
     @cached_property
     def _products(self) -> list["_Product"]:

@@ -115,8 +115,8 @@ class Window:
 
     A spike at `origin + gain·x` then stands for the value x. `proven` says that no input in the
     model's range can leave the window; otherwise the window was calibrated on samples. `bias` is
-    that of the values, which the thresholds hold only up to rounding. After fine-tuning, the rows of
-    `levels` are each neuron's lowest and highest value, and the value of a step and of a weight.
+    that of the values, which the thresholds hold only up to rounding. After fine-tuning, `levels`
+    has rows for each neuron's lowest and highest value, and the value of a step and of a weight.
     """
 
     start: float

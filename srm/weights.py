@@ -127,6 +127,15 @@ def synapse_count(weights: Weights) -> int:
     return int(np.count_nonzero(stored(weights)))
 
 
+def fan_in(weights: Weights) -> int:
+    """Return the most entries that are stored for one target."""
+    if isinstance(weights, Convolution):
+        return weights.kernel[0].size
+    return (
+        weights.shape[1] if isinstance(weights, np.ndarray) else int(np.diff(weights.indptr).max())
+    )
+
+
 def fan_out(weights: Weights) -> Array:
     """Count each source's synapses with a non-zero weight."""
     if not isinstance(weights, Convolution):

@@ -1,10 +1,14 @@
+import functools
+import json
+import operator
 import os
+import random
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -93,3 +97,93 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch, failure):
         srm.save(every_part(), path)
     assert path.read_text() == "old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_version_1_networks_and_checkpoints_open():
+    stored = Path(__file__).parent / "stored"
+    resumed, fresh = srm.Simulator.load(stored / "checkpoint-v1.srm"), small_simulator()
+    assert repr(srm.load(stored / "network-v1.srm")) == repr(fresh.network)
+    ours, theirs = (simulator.run(30).spikes["cells"] for simulator in (resumed, fresh))
+    assert len(ours) > 20 and ours.neurons.tolist() == theirs.neurons.tolist()
+    np.testing.assert_allclose(ours.times, theirs.times, atol=1e-9)
+
+
+def small_simulator():
+    """A simulator with spikes under way and input still to come."""
+    ring = sparse.csr_array(np.roll(np.eye(32), 1, axis=0) * np.linspace(-1, 1, 32))
+    populations = {
+        "in": srm.Input(1),
+        "noise": srm.Poisson(1, 0.0),
+        "cells": srm.LIF(32, 10, 1.5, reset=0, refractory=1, initial=np.linspace(0, 0.9, 32)),
+        "out": srm.Neurons(1, 1, 2, -srm.Exponential(5)),
+    }
+    projections = [
+        srm.Projection("in", "cells", np.full((32, 1), 0.1), 2.0, srm.Delta()),
+        srm.Projection("cells", "cells", ring, abs(ring) * 4, srm.Alpha(2)),
+        srm.Projection("cells", "out", np.ones((1, 32)), 1.0, srm.DoubleExponential(1, 3)),
+    ]
+    simulator = srm.Simulator(srm.Network(populations, projections))
+    simulator.run(
+        10, {"in": srm.Spikes([9, 20], [0, 0])}, currents={"cells": srm.Current([15], [0.2])}
+    )
+    return simulator
+
+
+def places(data, path=()):
+    """Yield the path to every value in JSON data."""
+    children = (
+        data.items()
+        if isinstance(data, dict)
+        else enumerate(data)
+        if isinstance(data, list)
+        else ()
+    )
+    for key, child in children:
+        yield (*path, key)
+        yield from places(child, (*path, key))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", ["model", "checkpoint"])
+@settings(max_examples=4 * settings().max_examples)
+@given(st.integers(0, 2**32))
+def test_a_forged_file_with_a_right_checksum_is_refused_or_runs(saved, kind, seed):
+    """With NUMBA_BOUNDSCHECK=1, an index that slipped through would raise IndexError."""
+    rng, forged = random.Random(seed), saved.with_name("forged.srm")
+    with safetensors.safe_open(
+        Path(__file__).parent / "stored" / f"{kind}-v1.srm", "numpy"
+    ) as file:
+        metadata, tensors = file.metadata(), {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    content = json.loads(metadata["content"])
+    if rng.random() < 0.5:
+        *parents, last = rng.choice(list(places(content)))
+        values = [
+            -1,
+            0,
+            3,
+            2**40,
+            0.5,
+            "0",
+            "os.system",
+            None,
+            [],
+            {"array": "1"},
+            {"float": "nan"},
+        ]
+        functools.reduce(operator.getitem, parents, content)[last] = rng.choice(values)
+    elif (tensor := tensors[key := rng.choice(sorted(tensors))]).size and rng.random() < 0.7:
+        odd = [-1, 0, 7, 100, 2**30] + [np.nan, np.inf, -np.inf] * (tensor.dtype.kind == "f")
+        tensor.flat[rng.randrange(tensor.size)] = np.array(rng.choice(odd)).astype(tensor.dtype)
+    else:
+        tensors[key] = rng.choice([tensor[1:], tensor[None], tensor.astype(np.int8)])
+    metadata["content"] = json.dumps(content)
+    metadata["crc32"] = files._checksum(metadata["content"], tensors)
+    safetensors.numpy.save_file(tensors, forged, metadata)
+    try:
+        if kind == "model":
+            assert srm.load(forged)(X).shape[0] == 1
+        else:
+            run = srm.Simulator.load(forged).run(5, max_spikes=1e5)
+            assert (run.spikes["cells"].neurons < 32).all()
+    except srm.SRMError as error:
+        assert str(error)

@@ -45,6 +45,7 @@ def build_neurons(
     """Return the tables at time `start`, with each population split evenly among the workers."""
     sizes = np.array([population.n * receives(population) for population in populations])
     groups = np.zeros(len(populations), tables.GROUP)
+    groups["stream"] = tables.NO_STREAM
     groups["width"] = [own.width for own in dynamics]
     lengths = -(-sizes * groups["width"] // 8) * 8  # each group starts on a cache line
     groups["first_cell"] = np.cumsum(sizes) - sizes
@@ -79,6 +80,7 @@ def _split(sizes: Array, workers: int, start: float) -> Array:
     parts["first_leaf"] = np.cumsum(owned, axis=1) - owned
     parts["level"], parts["origin"] = tables.UNFRAMED, start
     parts["done"], parts["beyond"], parts["span"] = np.nextafter(start, -np.inf), np.inf, 1.0
+    parts["streams_at"] = np.inf
     parts["end"] = np.where(sizes, start, np.inf)
     return parts
 

@@ -52,6 +52,16 @@ class Incoming(NamedTuple):
             least,
         )
 
+    def is_one_to_one(self) -> bool:
+        """Whether neuron k reaches just neuron k, all with one weight and delay."""
+        counting = np.arange(len(self.starts))
+        alike = not (len(self.weights) or len(self.delays))
+        return (
+            alike
+            and np.array_equal(self.starts, counting)
+            and np.array_equal(self.sources, counting[:-1])
+        )
+
 
 def _unless_equal(values: Array) -> Array:
     return freeze(values if values.size and values.min() < values.max() else np.zeros(0))
@@ -99,9 +109,14 @@ def build_synapses(
                 lags = matrix.least_delay, matrix.delays.max(initial=matrix.least_delay), onset
                 rows.append((matrix.weight, *lags, *places, *flags))
                 kicks.append(kick)
+                outside = not neurons.parts["high"][-1, source]
+                if outside and not (onset or late) and matrix.is_one_to_one():
+                    neurons.groups["stream"][target] = len(rows) - 1
     routes = np.array(rows, tables.ROUTE)
     ends = np.searchsorted(routes["target"], np.arange(len(names) + 1))
     neurons.groups["first_route"], neurons.groups["stop_route"] = ends[:-1], ends[1:]
+    spread = routes["longest_delay"] > 64 * routes["delay"]
+    neurons.groups["far_sighted"][routes["target"][spread]] = True
     padded = np.zeros((len(routes), neurons.groups["width"].max()))
     for row, kick in zip(padded, kicks, strict=True):
         row[: len(kick)] = kick

@@ -24,7 +24,7 @@ class FirstSpikes(torch.autograd.Function):
         ctx: Any, times: Any, weights: Any, thresholds: Any, delays: Any, least_slope: float
     ) -> Any:
         if times.is_cuda:
-            from srm.nn import on_gpu
+            import srm.nn.on_gpu as on_gpu
 
             spikes = on_gpu.forward(times, weights, thresholds, delays)
         else:
@@ -40,7 +40,7 @@ class FirstSpikes(torch.autograd.Function):
         given = times, weights, weights[:0] if delays is None else delays, spikes, upstream
         given = tuple(tensor.detach().contiguous() for tensor in given)
         if times.is_cuda:
-            from srm.nn import on_gpu
+            import srm.nn.on_gpu as on_gpu
 
             sums = on_gpu.backward(given, ctx.least_slope, ctx.needs_input_grad[0])
         else:

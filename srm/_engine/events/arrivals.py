@@ -1,9 +1,11 @@
 """Letting the arrivals on a tape act on their neurons."""
 
+import numpy as np
+
 from srm._engine.dynamics import SLACK, receive
 from srm._engine.events.neurons import catch_up, mark_dirty, state_of
-from srm._engine.events.tables import SEGMENTS, UNFRAMED, Neurons, Row, Synapses, Worker
-from srm._engine.events.tapes import tape_of
+from srm._engine.events.tables import SEGMENTS, UNFRAMED, Mail, Neurons, Row, Synapses, Worker
+from srm._engine.events.tapes import next_on_tape, tape_of
 from srm._engine.jit import Array, helper, signed, subroutine, unsigned
 from srm._engine.simd import ORDERS, add_pair, pair_polynomial, prefetch
 
@@ -116,16 +118,80 @@ def _play(
     desk.work += (arrivals + 1) * (1 if width else 16)
 
 
+@helper
+def _stream(
+    neurons: Neurons,
+    synapses: Synapses,
+    mail: Mail,
+    worker: Worker,
+    target: int,
+    limit: float,
+    width: int,
+) -> None:
+    """As `_play`, straight from the source's log."""
+    group, part, desk = (
+        neurons.groups[target],
+        neurons.parts[worker.number, target],
+        mail.desks[worker.number],
+    )
+    route, states, rest = (
+        synapses.routes[group.stream],
+        neurons.states[group.first_state :],
+        worker.scratch[0],
+    )
+    source, times, senders = neurons.groups[route.source], mail.log_times, mail.log_neurons
+    origin, level, per_segment = part.origin, part.level, SEGMENTS / group.longest
+    low, high, weight, delay = part.low, part.high, route.weight, route.delay
+    at, stop, time, arrivals = part.streamed, source.log_count + source.log_shift, part.done, 0
+    while at < stop and times[unsigned(at)] + delay <= limit:
+        time, neuron, at = times[unsigned(at)] + delay, signed(senders[unsigned(at)]), at + 1
+        if not low <= neuron < high:
+            continue
+        arrivals += 1
+        if width:
+            head = _framed_kick(synapses, route, level, (time - origin) * per_segment, width, rest)
+            if not _add_kick(states, neuron, width, weight, head, rest):
+                continue
+        else:
+            catch_up(neurons, group, neuron, time)
+            receive(state_of(neurons, group, neuron), synapses.kicks[group.stream], weight)
+        mark_dirty(neurons, worker, desk, target, neuron)
+        limit = time
+    part.streamed, part.streams_at, part.done = at, times[at] + delay if at < stop else np.inf, time
+    part.arrivals += arrivals
+    desk.work += arrivals + 1
+
+
+@helper
+def _play_both(
+    neurons: Neurons,
+    synapses: Synapses,
+    mail: Mail,
+    worker: Worker,
+    target: int,
+    limit: float,
+    width: int,
+) -> None:
+    """At one instant, the tape comes before the stream."""
+    part, desk = neurons.parts[worker.number, target], mail.desks[worker.number]
+    if next_on_tape(worker, part) <= part.streams_at:
+        _play(neurons, synapses, worker, desk, target, min(limit, part.streams_at), width)
+        limit = part.done
+    if part.streams_at <= limit:
+        limit = min(limit, np.nextafter(next_on_tape(worker, part), -np.inf))
+        _stream(neurons, synapses, mail, worker, target, limit, width)
+
+
 @subroutine
 def play(
-    neurons: Neurons, synapses: Synapses, worker: Worker, desk: Row, target: int, limit: float
+    neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker, target: int, limit: float
 ) -> None:
-    """Play a tape up to and at `limit`, or to the end of an instant that disturbs a neuron."""
+    """Play arrivals up to and at `limit`, or to the end of an instant that disturbs a neuron."""
     framed = neurons.parts[worker.number, target].level != UNFRAMED
     width = neurons.groups[target].width if framed else 0
     if width == 2:  # constant widths unroll
-        _play(neurons, synapses, worker, desk, target, limit, 2)
+        _play_both(neurons, synapses, mail, worker, target, limit, 2)
     elif width == 4:
-        _play(neurons, synapses, worker, desk, target, limit, 4)
+        _play_both(neurons, synapses, mail, worker, target, limit, 4)
     else:
-        _play(neurons, synapses, worker, desk, target, limit, width)
+        _play_both(neurons, synapses, mail, worker, target, limit, width)

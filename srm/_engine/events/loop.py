@@ -64,12 +64,12 @@ def _serve(
     if part.end <= next_arrival(worker, part):
         begin_epoch(neurons, worker, desk, index, part.end)
         return part.origin
-    if part.read < part.written:
+    if part.read < part.written or part.streams_at < part.beyond:
         # A part may run ahead of the others for as long as their spikes could not arrive.
         rival = runner_up(worker.agenda, index)
         limit = max(rival, np.nextafter(rival + mail.control[0].lookahead, -np.inf))
         limit = min(limit, worker.dues[1].time, np.nextafter(min(end, part.end), -np.inf))
-        play(neurons, synapses, worker, desk, index, limit)
+        play(neurons, synapses, mail, worker, index, limit)
     else:
         horizon = end if desk.fired else worker.dues[1].time + mail.control[0].lookahead
         horizon = horizon if len(mail.desks) == 1 else end

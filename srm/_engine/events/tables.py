@@ -11,6 +11,7 @@ Row = Any  # one record of a table
 FIRE, RECHECK, RELEASE = range(3)  # what is due for a neuron
 DONE, BLOCKED, RESUMED, RUNAWAY = range(4)  # a worker's window; BLOCKED asks for larger buffers
 UNFRAMED = -1  # the level of a group whose neurons each keep their own time
+NO_STREAM = -1
 LEVELS = 14  # an epoch at level k lasts `longest` / 2^k
 HINTS = 1 << 16
 SEGMENTS = 16  # a kick is a piecewise polynomial in the time since the epoch began
@@ -30,17 +31,21 @@ CELL = _table(
     "leak threshold rest reset refractory deadline drive anchor free_at burst_start",
     flags="burst task dirty",
 )
-# A population. Spike number k of its log is at index k + `log_shift`.
+# A population. `stream` is its one-to-one route from outside that needs no tape, or NO_STREAM.
+# Spike number k of its log is at index k + `log_shift`.
 GROUP = _table(
     "longest review",
     "first_cell first_state width first_channel stop_channel frames level"
-    " first_route stop_route log_shift log_first log_count log_limit",
+    " first_route stop_route stream log_shift log_first log_count log_limit",
+    "far_sighted",  # whether its least delay is so rare that tapes should reach beyond it
 )
 # One worker's neurons of a group: their epoch, their tape, and the work since the last review.
-# Arrivals up to `done` are played. Those not on the tape come from `beyond` on.
+# Arrivals up to `done` are played. Those not on the tape come from `beyond` on, but for
+# the stream, whose next log entry is `streamed`.
 PART = _table(
-    "origin end done beyond span",
-    "low high first_leaf level first_entry room read written passes predictions spikes arrivals",
+    "origin end done beyond span streams_at",
+    "streamed low high first_leaf level first_entry room read written"
+    " passes predictions spikes arrivals",
     size=64,
 )
 # The terms of one projection that share an onset. `delay` is the least; `weight` is for all

@@ -44,23 +44,51 @@ def tape_of(worker: Worker, part: Row) -> Array:
 
 
 @helper
-def next_arrival(worker: Worker, part: Row) -> float:
-    """Return the time of a part's next arrival, or an earlier one at which to write a new tape."""
+def next_on_tape(worker: Worker, part: Row) -> float:
+    """Return the time of a tape's next arrival, or an earlier one at which to write a new tape."""
     return (
         worker.tapes[part.first_entry + part.read].time if part.read < part.written else part.beyond
     )
 
 
 @helper
+def next_arrival(worker: Worker, part: Row) -> float:
+    """As `next_on_tape`, or the stream's next arrival if that is earlier."""
+    return min(next_on_tape(worker, part), part.streams_at)
+
+
+@helper
+def _first_arrival(
+    synapses: Synapses, mail: Mail, number: int, route: Row, entries: Span, first: float
+) -> float:
+    """Lower `first` to the earliest arrival of some log entries."""
+    for entry in range(entries[0], entries[1]):
+        sent = mail.log_times[entry]
+        if _arrival(route, sent, route.delay) >= first:
+            break
+        begin, stop = _row(synapses, mail, number, route, entry)
+        if begin < stop:
+            delay = synapses.delays[begin + route.delay_shift] if route.staggered else route.delay
+            first = min(first, _arrival(route, sent, delay))
+    return first
+
+
+@helper
 def notice_spikes(neurons: Neurons, synapses: Synapses, mail: Mail, worker: Worker) -> None:
-    """Cut each tape where a newly logged spike may arrive."""
+    """Cut each tape where a newly logged spike may arrive, and find each stream's place."""
     for index in range(len(synapses.routes)):
         route, seen = synapses.routes[index], worker.seen[index]
         source, part = neurons.groups[route.source], neurons.parts[worker.number, route.target]
         seen = max(seen, source.log_first)
-        if seen < source.log_count:
-            first = _arrival(route, mail.log_times[seen + source.log_shift], route.delay)
-            part.beyond, tape, length = min(part.beyond, first), tape_of(worker, part), part.written
+        if index == neurons.groups[route.target].stream:
+            logged = source.log_first + source.log_shift, source.log_count + source.log_shift
+            since = np.nextafter(part.done, np.inf)
+            at = part.streamed = _count_before(route, mail.log_times, logged, route.delay, since)
+            part.streams_at = mail.log_times[at] + route.delay if at < logged[1] else np.inf
+        elif seen < source.log_count:
+            new = seen + source.log_shift, source.log_count + source.log_shift
+            first = _first_arrival(synapses, mail, worker.number, route, new, part.beyond)
+            part.beyond, tape, length = first, tape_of(worker, part), part.written
             while part.written > part.read and tape[part.written - 1].time >= first:
                 part.written -= 1
             if 4 * part.written < length:
@@ -134,6 +162,8 @@ def _gather(
     count = visits = longest = 0
     beyond, since = np.inf, np.nextafter(part.done, np.inf)
     for index in range(group.first_route, group.stop_route):
+        if index == group.stream:
+            continue
         route = synapses.routes[index]
         source = neurons.groups[route.source]
         seen, logged = worker.seen[index] + source.log_shift, source.log_count + source.log_shift
@@ -217,7 +247,7 @@ def write_tape(
     """
     group, part = neurons.groups[target], neurons.parts[worker.number, target]
     tape, start = tape_of(worker, part), part.beyond
-    instant = np.nextafter(start, np.inf)
+    instant, horizon = np.nextafter(start, np.inf), np.inf if group.far_sighted else horizon
     while True:
         end = max(min(start + part.span, horizon), instant)
         count, visits, longest = _gather(neurons, synapses, mail, worker, target, end)

@@ -1,0 +1,18 @@
+site_name: srm-sim
+theme: readthedocs
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [., converters, hardware]
+          options:
+            show_root_heading: true
+            show_source: false
+            heading_level: 3
+nav:
+  - Start: index.md
+  - Guides: [converting.md, hardware.md, simulating.md, regions.md, training.md, scaling.md]
+  - Reference: [model.md, constructions.md, command.md, api.md, formats.md, limits.md]
+  - figures.md
+  - architecture.md

@@ -1,6 +1,7 @@
 """Recurrent networks against Brian2's C++ standalone mode and NEST's precise models.
 
-The peers get our connectivity through the exporters, and only their run loops are timed. Name
+The peers get our connectivity through the exporters, and only their run loops are timed.
+NEST gets the longest step that rounds nothing, which is its fastest, and not its usual 0.1 ms. Name
 workloads as arguments to run only those; --quick leaves out NEST and the million neurons.
 """
 
@@ -8,6 +9,7 @@ import resource
 import sys
 import tempfile
 import warnings
+from functools import partial
 
 from harness import Scoreboard, apart, duration, seconds
 
@@ -49,11 +51,11 @@ def time_brian2(name):
     return min(times) * 1000 / span
 
 
-def time_nest(name):
+def time_nest(name, resolution=None):
     import nest
 
     build, settings, _, span = WORKLOADS[name][:4]
-    exported = hw.to_nest(build(**settings))
+    exported = hw.to_nest(build(**settings), resolution=resolution)
     exported.run(exported.resolution)  # which sorts the connections
     return seconds(lambda: nest.Simulate(span)) * 1000 / span
 
@@ -86,6 +88,9 @@ def main():
                 board.faster(f"{name}, two threads", ours(network, span, 2), "one", alone, 1.5)
             if not quick:
                 board.faster(name, alone, "NEST precise", apart(time_nest, name), nest_target)
+            if not quick and name in ("cuba", "cuba-random"):
+                usual = apart(partial(time_nest, resolution=0.1), name)
+                board.faster(name, alone, "NEST at 0.1 ms", usual)
             print(name, duration(alone), file=sys.stderr)
 
 

@@ -2,13 +2,14 @@
 
 import math
 import operator
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from srm.errors import InputError
+from srm.errors import InputError, LimitError
 
 Array = NDArray[Any]
 Values = float | Array  # one number for all, or one each
@@ -51,6 +52,15 @@ def check(array: Array, name: str, rule: str = "finite") -> None:
         index = np.unravel_index(np.argmin(allowed), array.shape)
         place = f" at index {', '.join(map(str, index))}" if index else ""
         raise InputError(f"{name} must be {rule}; found {array[index]}{place}")
+
+
+def memory(size: float, what: str) -> None:
+    """Refuse work that needs more bytes than the machine has."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else size
+    if size > total:
+        raise LimitError(
+            f"{what} would take {size / 1e9:,.0f} GB, but there are {total / 1e9:,.0f} GB"
+        )
 
 
 def for_kernels(array: Array) -> Array:

@@ -62,6 +62,7 @@ def _begin(targets: int, sources: int, seed: int, loops: bool) -> tuple[np.rando
     """Return a generator, and the number of sources that each target may choose from."""
     if max(checks.integer(targets, "targets"), checks.integer(sources, "sources")) > MAX_SYNAPSES:
         raise LimitError(f"a projection joins at most {MAX_SYNAPSES:,} neurons on each side")
+    checks.memory(32 * targets + 9 * sources, f"connecting {targets:,} neurons")
     choices = np.full(targets, sources)
     choices[:sources] -= not loops
     return np.random.default_rng(checks.integer(seed, "seed", 0)), choices
@@ -73,6 +74,7 @@ def _connect(
     count = int(degrees.sum())
     if count > MAX_SYNAPSES:
         raise LimitError(f"a projection has at most {MAX_SYNAPSES:,} synapses, not {count:,}")
+    checks.memory(20 * count, f"{count:,} synapses")
     starts = np.append(0, np.cumsum(degrees)).astype(np.int32)
     columns = choose_rows(starts, choices, sources, rng)
     drawn = weight(rng, count) if callable(weight) else checks.number(weight, "weight")

@@ -101,6 +101,9 @@ def first_spikes(
     count = batch_size(batches)
     names = network.populations if record is None else checks.names(record)
     sizes = {name: network.population(name).n for name in names}
+    checks.memory(
+        8 * count * sum(sizes[n] for n in sizes if n in plan.layers), "the recorded times"
+    )
     if on_gpu:
         result = dict(zip(sizes, _on_gpu(network, batches, list(sizes), progress), strict=True))
     elif executor is not None and count:

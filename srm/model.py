@@ -235,6 +235,7 @@ class Model:
         """Return every population's (batch, n) spike times."""
         batches = self.batches(x)
         count = batch_size(batches)
+        checks.memory(8 * count * self.network.neuron_count, "every spike of these samples")
         out = {name: np.empty((count, group.n)) for name, group in self.network.populations.items()}
 
         def keep(rows: slice, times: Mapping[str, Array]) -> None:

@@ -189,6 +189,7 @@ class _Sampling:
         if bool(self.items) != bool(len(self.times)):
             raise InputError("to sample potentials, give both potentials and sample_times")
         items = np.concatenate([np.zeros(0, np.int64), *self.items.values()])
+        checks.memory(16 * len(self.times) * len(items), "these samples of potentials")
         self.order = np.argsort(self.times, kind="stable")
         values = np.full((len(self.times), len(items)), np.nan)
         self.probes = tables.Probes(self.times[self.order], items, values)

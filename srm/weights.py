@@ -40,6 +40,8 @@ def _copy_as_csr(values: Any) -> sparse.csr_array:
     """Copy with 32-bit indices where they fit, and no second copy on the way."""
     if hasattr(values, "check_format"):
         values.check_format(full_check=True)
+        if (np.diff(values.indptr) < 0).any():  # SciPy skips this if the last is not positive
+            raise ValueError("its row starts decrease")
     given, copy = sparse.csr_array(values), values.format == "csr" or None
     index = np.int32 if max(*given.shape, given.nnz) < 2**31 else np.int64
     parts = (given.data, np.float64), (given.indices, index), (given.indptr, index)

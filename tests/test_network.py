@@ -82,3 +82,8 @@ def test_convolution_is_pytorchs():
     np.testing.assert_allclose(matrix @ x.ravel(), expected.ravel(), atol=1e-14)
     np.testing.assert_array_equal(fan_out(weights), np.count_nonzero(matrix, axis=0))
     assert synapse_count(weights) == np.count_nonzero(matrix)
+
+
+def test_work_beyond_the_machines_memory_is_refused_at_once():
+    with pytest.raises(srm.LimitError, match="GB"):
+        srm.simulate(srm.Network(dict.fromkeys("abcdefgh", srm.LIF(2**31 - 1, 1))), duration=1)

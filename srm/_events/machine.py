@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from srm import checks
 from srm._engine.events import loop, tables
 from srm._engine.events.barrier import new_barrier
 from srm._engine.events.neurons import BURST
@@ -31,6 +32,10 @@ class Machine:
 
     def __init__(self, network: Network, threads: int | None, start: float) -> None:
         self.names, populations = list(network.populations), list(network.populations.values())
+        checks.memory(
+            200 * sum(group.n for group in populations if receives(group)),
+            "simulating these neurons",
+        )
         place = {name: index for index, name in enumerate(self.names)}
         projections = sorted(network.all_projections(), key=lambda p: place[p.target])
         matrices = [Incoming.of(projection) for projection in projections]

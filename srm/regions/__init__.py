@@ -181,6 +181,8 @@ def region_at(thing: Model | Network, x: Any) -> Region:
     x = checks.constant(x, "the input").ravel()
     if len(x) != len(problem.gain):
         raise InputError(f"one input has {len(problem.gain)} values, not {len(x)}")
+    rows = sum(problem.sizes.values()) + problem.synapse_count * problem.repeats
+    checks.memory(32 * rows * len(x), "the faces of this region")
     pattern, rows, forms = problem.piece(x)
     rows, forms = rows[rows[:, 1:].any(axis=1)], forms * problem.output_gain[:, None]
     box, offset = (

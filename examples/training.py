@@ -44,9 +44,9 @@ def accuracy(scores, labels):
     return (np.asarray(scores).argmax(axis=1) == labels).mean()
 
 
-def learn_yin_yang(seed):
+def learn_yin_yang(seed, hidden=120):
     torch.manual_seed(seed)
-    model = to_model(train(spiking(4, 120, 3, 1.0, 1.0, 0.1), *yin_yang(5000, 0), 60, 0.01))
+    model = to_model(train(spiking(4, hidden, 3, 1.0, 1.0, 0.1), *yin_yang(5000, 0), 60, 0.01))
     x, labels = yin_yang(3000, 1)
     return model, accuracy(model(x), labels)
 
@@ -62,8 +62,8 @@ def learn_digits(seed):
 
 
 if __name__ == "__main__":
-    model, share = learn_yin_yang(0)
-    print(f"Yin-Yang: {share:.1%}")
+    print(f"Yin-Yang: {learn_yin_yang(0)[1]:.1%}")
+    model, _ = learn_yin_yang(1, hidden=40)  # few enough regions to draw
     corners = [[0, 0, 1, 1], [1, 0, 0, 1], [0, 1, 1, 0]]
-    srm.plots.partition(model, through=corners).savefig("yin_yang.png")
+    srm.plots.partition(model, through=corners).savefig("yin_yang.png", dpi=90)
     print("MNIST: {:.1%} spiking, {:.1%} ReLU".format(*learn_digits(0)[1:]))

@@ -4,11 +4,12 @@ import importlib
 from typing import Any
 
 from srm import connect
+from srm.coding import Decoder, Encoder
 from srm.convolution import Convolution
 from srm.errors import InputError, LimitError, MissingExtraError, SRMError, WindowError
 from srm.feedforward import first_spikes
 from srm.files import load, save
-from srm.model import Decoder, Encoder, Model, Window
+from srm.model import Model, Window
 from srm.network import Network, Projection
 from srm.populations import LIF, Clock, Input, Neurons, Poisson, Population
 from srm.responses import (

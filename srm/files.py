@@ -18,9 +18,10 @@ import safetensors.numpy
 from scipy import sparse
 
 from srm.checks import Array
+from srm.coding import Decoder, Encoder
 from srm.convolution import Convolution
 from srm.errors import InputError, SRMError
-from srm.model import Decoder, Encoder, Model, Window
+from srm.model import Model, Window
 from srm.network import Network, Projection
 from srm.populations import Population
 from srm.responses import Response

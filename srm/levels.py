@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from srm.checks import Array
+from srm.coding import Encoder
 from srm.convolution import Convolution
-from srm.model import Encoder
 from srm.units import Maximum, Unit, Units
 
 _CLIPS = np.linspace(0.4, 1.1, 8)  # shares of the largest value seen

@@ -10,8 +10,9 @@ from scipy import sparse
 from srm import checks
 from srm import weights as ops
 from srm.checks import Array
+from srm.coding import Decoder, Encoder, time_codings
 from srm.errors import InputError, LimitError, require
-from srm.model import Decoder, Encoder, Model, time_codings
+from srm.model import Model
 from srm.network import Network, Projection, as_network
 from srm.populations import Clock, Input, Neurons
 from srm.responses import Linear

@@ -67,7 +67,7 @@ def _output_names(thing: Any) -> list[str]:
     if hasattr(thing, "decoders"):
         names = [decoder.population for decoder in thing.decoders]
         return [f"{n} ({k + 1})" if names.count(n) > 1 else n for k, n in enumerate(names)]
-    from srm.model import time_codings
+    from srm.coding import time_codings
 
     return [decoder.population for decoder in time_codings(thing)[1]]
 

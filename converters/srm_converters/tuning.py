@@ -15,12 +15,13 @@ from torch import Tensor, nn
 import srm
 from srm import checks, levels
 from srm import weights as ops
-from srm.model import as_batches
+from srm.coding import as_batches
 from srm.units import Maximum, Unit, is_converted, read_units, sources_of
 from srm_converters import graph
 from srm_converters.constructions import CONSTRUCTIONS
 from srm_converters.conversion import wire
 from srm_converters.domain import Domain
+from srm_converters.tuning_layers import Affine, Grid, Pool, rounded
 
 
 class Tunable(nn.Module):
@@ -50,7 +51,7 @@ class Tunable(nn.Module):
             offset, scale, pivot = levels.input_grid(
                 encoder, self.units, values[name], self.groups[name], steps or 64
             )
-            self.grids.append(_Grid(offset - pivot * scale, scale, steps))
+            self.grids.append(Grid(offset - pivot * scale, scale, steps))
         for name, node in self.units.nodes.items():
             self._add(name, node, values)
 
@@ -59,16 +60,16 @@ class Tunable(nn.Module):
             values[name], source = node.apply(values[node.source]), self._grid(node.source)
             leaders = node.members.indices[node.members.indptr[:-1]]
             self.grids.append(
-                _Grid(source.low[leaders].numpy(), source.scale[leaders].numpy(), None)
+                Grid(source.low[leaders].numpy(), source.scale[leaders].numpy(), None)
             )
-            self.layers.append(_Pool(node))
+            self.layers.append(Pool(node))
             return
         z, steps = node.before(values), self.steps or 64
         steps *= 1 if any(name in sources_of(other) for other in self.units.nodes.values()) else 4
         values[name], linear = node.activate(z), bool(np.all(node.slope == 1))
         low, high = levels.unit_range(z, self.groups[name], steps, linear)
-        self.grids.append(_Grid(low, (high - low) / steps, self.steps and steps))
-        self.layers.append(_Unit(node, self.groups[name]))
+        self.grids.append(Grid(low, (high - low) / steps, self.steps and steps))
+        self.layers.append(Affine(node, self.groups[name]))
 
     def _grid(self, name: str) -> Any:
         return self.grids[self.names.index(name)]
@@ -96,7 +97,7 @@ class Tunable(nn.Module):
             weights, unit = self._weights(name)
             z = layer(inputs, weights)
             if unit is not None:  # the voltage is a whole number, and a tie rounds down
-                z = grid.low + unit * (_rounded((z - grid.low) / unit) - 0.25)
+                z = grid.low + unit * (rounded((z - grid.low) / unit) - 0.25)
             values[name] = grid(z, jitter) if np.all(node.slope == 1) else grid(z, jitter).relu()
             if not np.all(node.slope == 1):
                 activity.append((values[name] / (grid.scale * (grid.steps or 64))).flatten())
@@ -141,7 +142,7 @@ class Tunable(nn.Module):
         scale = self._grid(name).scale = scale.maximum(least)  # a step is at least one unit
         unit = scale / (scale / least).floor()
         return [
-            _rounded(w * size / unit[t.targets]) * unit[t.targets] / size
+            rounded(w * size / unit[t.targets]) * unit[t.targets] / size
             for w, t, size in zip(weights, layer.terms, sizes, strict=True)
         ], unit
 
@@ -209,94 +210,3 @@ def _like(values: Any, other: Tensor) -> Tensor:
 
 def _numpy(tensor: Tensor) -> Any:
     return tensor.detach().cpu().double().numpy()
-
-
-def _rounded(values: Tensor) -> Tensor:
-    """Round, and let the gradient pass as if not."""
-    return values + (values.round() - values).detach()
-
-
-class _Grid(nn.Module):
-    """The values low + scale·k of a window's steps k. Without `steps`, nothing is rounded."""
-
-    def __init__(self, low: Any, scale: Any, steps: int | None) -> None:
-        super().__init__()
-        self.steps, self.low, self.scale = (
-            steps,
-            nn.Buffer(torch.tensor(low)),
-            nn.Buffer(torch.tensor(scale)),
-        )
-
-    def forward(self, values: Tensor, jitter: float) -> Tensor:
-        if not self.steps:
-            return values
-        level = (values - self.low) / self.scale
-        level = level + jitter * torch.randn_like(level) if jitter else level
-        return self.low + self.scale * _rounded(level.clamp(0, self.steps))
-
-
-class _Pool(nn.Module):
-    def __init__(self, node: Maximum) -> None:
-        super().__init__()
-        starts, counts = node.members.indptr[:-1, None], np.diff(node.members.indptr)[:, None]
-        self.table = nn.Buffer(
-            torch.tensor(node.members.indices[starts + np.arange(counts.max()) % counts]).long()
-        )
-
-    def forward(self, values: Tensor) -> Tensor:
-        return values[:, self.table].amax(-1)
-
-
-class _Unit(nn.Module):
-    def __init__(self, node: Unit, groups: Any) -> None:
-        super().__init__()
-        self.terms = nn.ModuleList(_Term(weights) for _, weights in node.terms)
-        self.bias, self.groups = (
-            nn.Parameter(torch.tensor(node.bias)),
-            nn.Buffer(torch.tensor(groups)),
-        )
-
-    def forward(self, inputs: list[Tensor], weights: list[Tensor]) -> Tensor:
-        parts = zip(self.terms, inputs, weights, strict=True)
-        return sum((term(values, own) for term, values, own in parts), self.bias[None])
-
-
-class _Term(nn.Module):
-    """Stored weights of any kind, each with a target and a source that stand for all of its own."""
-
-    def __init__(self, weights: ops.Weights) -> None:
-        super().__init__()
-        self.weight, self.rows = nn.Parameter(torch.tensor(ops.stored(weights))), weights.shape[0]
-        self.image = weights if isinstance(weights, srm.Convolution) else None
-        if isinstance(weights, srm.Convolution):
-            outputs, inputs = (
-                grid.reshape(len(grid), -1).max(axis=1)
-                for grid in (weights.target_grid(), weights.source_grid())
-            )
-            inputs = inputs.reshape(weights.groups, -1).repeat(len(outputs) // weights.groups, 0)
-            places = [
-                own.reshape(own.shape + (1,) * (weights.kernel.ndim - own.ndim))
-                for own in (outputs, inputs)
-            ]
-        else:
-            places = (
-                np.indices(weights.shape, sparse=True)  # type: ignore[assignment]
-                if isinstance(weights, np.ndarray)
-                else weights.tocoo().coords
-            )
-        self.targets, self.sources = (nn.Buffer(torch.tensor(own).long()) for own in places)
-
-    def forward(self, values: Tensor, weight: Tensor) -> Tensor:
-        if weight.ndim == 2:
-            return values @ weight.T
-        out, image = values.new_zeros(len(values), self.rows + 1), self.image
-        if image is None:
-            return out.index_add(1, self.targets, values[:, self.sources] * weight)[:, :-1]
-        # Index -1, for no neuron, reads a zero and writes to a spare column.
-        grid = nn.functional.pad(values, (0, 1))[:, torch.tensor(image.source_grid())]
-        grid = nn.functional.pad(grid, [n for pair in image.padding[::-1] for n in pair])
-        convolve = getattr(nn.functional, f"conv{weight.ndim - 2}d")
-        out[:, torch.tensor(image.target_grid())] = convolve(
-            grid, weight, None, image.stride, 0, image.dilation, image.groups
-        )
-        return out[:, :-1]

@@ -149,7 +149,7 @@ class Sweep(NamedTuple):
             axes.axhline(100 * self.exact, color="0.4", ls="--", label="exact model")
             axes.set_xlabel(setting)
         panels[0].set_ylabel("accuracy, %")
-        panels[0].legend()
+        panels[0].legend(loc="lower right")
         return figure
 
 
@@ -159,8 +159,8 @@ def sweep(
     x: Any,
     labels: Any = None,
     *,
-    steps: Sequence[int] = (4, 8, 16, 32, 64, 128),
-    weight_bits: Sequence[int] = (3, 4, 5, 6, 8),
+    steps: Sequence[int] = (2, 4, 8, 16, 32, 64),
+    weight_bits: Sequence[int] = (2, 3, 4, 6, 8),
     jitter: Sequence[float] = (0, 1, 2, 4, 8),
     threads: int | None = None,
 ) -> Sweep:

@@ -11,7 +11,7 @@ from scipy import sparse
 import srm
 from srm import weights as ops
 from srm.checks import Array
-from srm.model import time_codings
+from srm.coding import time_codings
 from srm_hardware import program as fields
 from srm_hardware.peers import ExportError
 from srm_hardware.program import UNITY, Layer, Port, Program

@@ -14,8 +14,8 @@ import numpy as np
 
 import srm
 from srm.checks import Array
+from srm.coding import as_batches
 from srm.files import PathLike, replacing, write_arrays
-from srm.model import as_batches
 from srm_hardware import standalone
 from srm_hardware.coding import coding_of
 from srm_hardware.program import Program, in_bytes, is_plain_image

@@ -11,7 +11,7 @@ import numpy as np
 
 import srm
 from srm import weights as ops
-from srm.model import time_codings
+from srm.coding import time_codings
 from srm_hardware.chain import MAX_DENSE_WEIGHTS
 from srm_hardware.coding import coding_of
 from srm_hardware.emulator import by_delay

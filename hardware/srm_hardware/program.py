@@ -10,8 +10,8 @@ import numpy as np
 import srm
 from srm import checks
 from srm.checks import Array
+from srm.coding import as_batches, encode_checked
 from srm.feedforward import batch_size
-from srm.model import as_batches, encode_checked
 from srm.parallel import Progress, run_in_chunks
 from srm.weights import stored, transform
 from srm_hardware import emulator

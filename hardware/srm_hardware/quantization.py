@@ -6,7 +6,7 @@ import numpy as np
 
 import srm
 from srm import checks
-from srm.model import as_batches, time_codings
+from srm.coding import as_batches, time_codings
 from srm.network import as_network
 from srm.units import is_converted
 from srm_hardware import direct, emulator, windowed

@@ -7,9 +7,10 @@ from typing import Any
 from torch import nn
 
 from srm import checks
+from srm.coding import Decoder, Encoder
 from srm.convolution import Convolution
 from srm.errors import InputError
-from srm.model import Decoder, Encoder, Model
+from srm.model import Model
 from srm.network import Network, Projection
 from srm.nn.coding import FirstSpikeScores, LatencyEncoder
 from srm.nn.layers import SpikingConv2d, SpikingLinear

@@ -11,7 +11,9 @@ from srm.checks import Array
 from srm.errors import InputError
 from srm.model import Model
 from srm.network import Network
-from srm.regions import prepare, walk_regions
+from srm.regions.domain import Domain
+from srm.regions.listing import walk_regions
+from srm.regions.problems import prepare
 
 
 def partition(
@@ -33,22 +35,22 @@ def partition(
     frame = np.tile(box.low, (4, 1))
     frame[:, box.axes] = np.where([[0, 0], [1, 0], [1, 1], [0, 1]], high, low)
     polygons, colours, boundary, shades = [], [], [], dict[bytes, float]()
-    rng, palette = np.random.default_rng(0), plt.colormaps["tab10"]
+    winners, rng, palette = [], np.random.default_rng(0), plt.colormaps["tab10"]
     for region, _ in walk_regions(problem, box, budget):
         polygon = _clip(frame, np.column_stack([-region.normals, region.limits]))[0]
-        scores = np.column_stack([region.matrix, region.offset]) * (
-            1 if isinstance(thing, Model) else -1
-        )
-        if len(scores) == 1 and isinstance(thing, Model):
-            scores = np.vstack([0 * scores, scores])
+        scores = _scores(thing, np.column_stack([region.matrix, region.offset]))
         shade = shades.setdefault(region._pattern[1].tobytes(), rng.uniform(0.15, 0.75))
         live = np.flatnonzero(np.isfinite(scores[:, -1]))
         contenders = live[_may_win(polygon, scores[live])]
         parts = [(k, *_clip(polygon, scores[k] - scores[contenders])) for k in contenders]
         for winner, part, cuts in parts or [(None, polygon, [])]:
-            polygons.append(part[:, box.axes])
+            polygons.append(part)
+            winners.append(-1 if winner is None else winner)
             colours.append("0.9" if winner is None else palette(winner % 10, shade))
-            boundary += [cut[:, box.axes] for cut in cuts]
+            boundary += cuts
+    if problem.may_jump:
+        boundary += _jumps(thing, problem, box, polygons, winners)
+    polygons, boundary = ([own[:, box.axes] for own in lines] for lines in (polygons, boundary))
     axes = axes or plt.subplots(figsize=(6, 6), layout="constrained")[1]
     axes.add_collection(
         PolyCollection(polygons, fc=colours, ec="w", lw=min(8 / len(polygons) ** 0.5, 1))
@@ -58,6 +60,29 @@ def partition(
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), xlabel=names[0], ylabel=names[1])
     axes.set(title=f"{len(shades):,} {problem.kind}", box_aspect=1)
     return axes.figure
+
+
+def _scores(thing: Model | Network, outputs: Array) -> Array:
+    """Turn rows for the outputs into rows of which the largest is the decision."""
+    if isinstance(thing, Network):
+        return -outputs
+    return np.vstack([np.zeros_like(outputs), outputs]) if len(outputs) == 1 else outputs
+
+
+def _jumps(
+    thing: Model | Network, problem: Any, box: Domain, polygons: list[Array], winners: list[int]
+) -> list[Array]:
+    """Return the edges just beyond which the network decides otherwise."""
+    counts = [len(own) for own in polygons]
+    edges = np.vstack([np.stack([own, np.roll(own, 1, axis=0)], 1) for own in polygons])
+    centres = np.vstack(
+        [own.mean(axis=0, keepdims=True).repeat(len(own), 0) for own in polygons if len(own)]
+    )
+    beyond = edges.mean(axis=1) * 1.001 - centres * 0.001
+    times = problem.times(box.embed(beyond))[:, problem.outputs]
+    scores = _scores(thing, (times * problem.output_gain + problem.output_origin).T)
+    decided = np.where(np.isfinite(times).any(axis=1), scores.argmax(axis=0), -1)
+    return list(edges[decided != np.repeat(winners, counts)])
 
 
 def _may_win(polygon: Array, scores: Array) -> Array:

@@ -145,13 +145,16 @@ def _stream(
     at, stop, time, arrivals = part.streamed, source.log_count + source.log_shift, part.done, 0
     while at < stop and times[unsigned(at)] + delay <= limit:
         time, neuron, at = times[unsigned(at)] + delay, signed(senders[unsigned(at)]), at + 1
-        if not low <= neuron < high:
-            continue
-        arrivals += 1
-        if width:
+        own = (low <= neuron) & (neuron < high)
+        arrivals += own
+        if (
+            width and low < high
+        ):  # adding nothing for another worker's neuron costs less than a branch
             head = _framed_kick(synapses, route, level, (time - origin) * per_segment, width, rest)
-            if not _add_kick(states, neuron, width, weight, head, rest):
+            if not _add_kick(states, neuron if own else low, width, weight * own, head, rest) & own:
                 continue
+        elif not own:
+            continue
         else:
             catch_up(neurons, group, neuron, time)
             receive(state_of(neurons, group, neuron), synapses.kicks[group.stream], weight)

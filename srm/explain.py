@@ -4,7 +4,8 @@ The maps take a function from a batch to scores, of which the largest is the dec
 map drops are replaced by uniform noise within `bounds`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,14 +77,40 @@ class _Basis(NamedTuple):
         return noise + pywt.waverec2(parts, self.wavelet, "periodization")
 
 
+@contextmanager
+def _in_eval_mode(module: Any) -> Iterator[None]:
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
+def _logits(module: Any, batch: Any) -> Any:
+    """A lone score competes with 0."""
+    with _in_eval_mode(module):
+        scores = module(batch).reshape(len(batch), -1)
+    return scores if scores.shape[1] > 1 else scores * scores.new_tensor([0, 1])
+
+
 def _evaluate(scores: Scores, batch: Array) -> Array:
     if hasattr(scores, "parameters"):
         torch = require("torch", "torch")
         with torch.no_grad():
             return checks.real_array(
-                scores(torch.tensor(batch).to(next(scores.parameters()))), "scores"
+                _logits(scores, torch.tensor(batch).to(next(scores.parameters()))), "scores"
             )
-    return np.nan_to_num(scores(batch)).reshape(len(batch), -1)
+    values = np.nan_to_num(scores(batch)).reshape(len(batch), -1)
+    return values if values.shape[1] > 1 else values * [0, 1]
+
+
+def _within(x: Any, bounds: tuple[float, float]) -> Array:
+    x = checks.constant(x, "x")
+    if x.min() < bounds[0] or x.max() > bounds[1]:
+        raise InputError(f"x runs from {x.min():g} to {x.max():g}; pass bounds that hold it")
+    return x
 
 
 def rate_distortion(
@@ -102,7 +129,7 @@ def rate_distortion(
     probability, plus `sparsity` times the mask's mean (Macdonald et al.; CartoonX, Kolek et al.).
     `module` must be a torch module, since this follows gradients.
     """
-    torch, x, rng = require("torch", "torch"), checks.constant(x, "x"), np.random.default_rng(seed)
+    torch, x, rng = require("torch", "torch"), _within(x, bounds), np.random.default_rng(seed)
     if not isinstance(module, torch.nn.Module):
         raise InputError("rate_distortion needs a torch module; for a Model, use tunable or rise")
     basis, like = _Basis(wavelet, x.shape), next(module.parameters())
@@ -112,7 +139,7 @@ def rate_distortion(
     for _ in range(checks.integer(steps, "steps")):
         noise = rng.uniform(*bounds, (32, *x.shape))
         blend = torch.tensor(basis.blend(x, mask.numpy(), noise)).to(like).requires_grad_()
-        chances = module(blend.clamp(*bounds)).flatten(1).softmax(1)[:, own.argmax()]
+        chances = _logits(module, blend.clamp(*bounds)).softmax(1)[:, own.argmax()]
         pull = torch.autograd.grad(((chances - own.max()) ** 2).mean() / 2, blend)[0].cpu().numpy()
         gradient = (basis.analyse(pull) * basis.analyse(x - noise)).sum(axis=0)
         mask.grad = torch.tensor(gradient + sparsity / x.size)
@@ -131,7 +158,7 @@ def rise(
     seed: int = 0,
 ) -> Array:
     """Return the mean of random masks, weighted by the decision's probability (Petsiuk et al.)."""
-    x, rng = checks.constant(x, "x"), np.random.default_rng(seed)
+    x, rng = _within(x, bounds), np.random.default_rng(seed)
     basis, decision = _Basis(wavelet, x.shape), _evaluate(scores, x[None]).argmax()
     total, kept = np.zeros(x.shape), np.zeros(x.shape)
     for start in range(0, checks.integer(masks, "masks"), 250):
@@ -166,7 +193,7 @@ def distortion_curve(
     seed: int = 0,
 ) -> Curve:
     """Judge a map by keeping its most relevant inputs, from none to all."""
-    x, rng = checks.constant(x, "x"), np.random.default_rng(seed)
+    x, rng = _within(x, bounds), np.random.default_rng(seed)
     if (relevance := checks.constant(relevance, "relevance")).size != x.size:
         raise InputError(f"the map has {relevance.size} values, but the input {x.size}")
     ranks = np.lexsort((rng.random(x.size), -relevance.ravel())).argsort().reshape(x.shape)

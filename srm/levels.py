@@ -11,7 +11,9 @@ from srm.coding import Encoder
 from srm.convolution import Convolution
 from srm.units import Maximum, Unit, Units
 
-_CLIPS = np.linspace(0.4, 1.1, 8)  # shares of the largest value seen
+_CLIPS = np.array(
+    [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2]
+)  # shares of the largest value seen
 _MARGIN = 0.1  # of a signed range, on each side
 _CLIP_VALUES = 1 << 21  # on which the clips are tried
 
@@ -85,28 +87,37 @@ def input_grid(
 
 def unit_range(z: Array, groups: Array, steps: int, linear: bool) -> Array:
     """Return the (2, neurons) values of the lowest and highest level, for (samples, neurons) z."""
-    return np.array(
-        _signed_range(z, groups) if linear else (0 * groups, _positive_range(z, groups, steps))
-    )
+    low, high = _signed_range(z, groups)
+    if linear:
+        return np.array([low, high])
+    low = np.where(low > high / 4, low, 0)  # a ReLU that is always active needs no level for 0
+    return np.array([low, low + _positive_range(z - low, groups, steps)])
+
+
+def _widened(spans: Array, samples: int, groups: Array, least: float) -> Array:
+    """With few samples, a neuron's own span says little, so it borrows from the layer's widest."""
+    seen = samples * np.bincount(groups)[groups] ** 0.5
+    return np.maximum(spans, np.clip(8 / seen, least, 1) * (spans.max() or 1.0))
 
 
 def _signed_range(values: Array, groups: Array) -> tuple[Array, Array]:
     """Return bounds with a margin on the (samples, neurons) values."""
     low, high = -group_max(-values.min(axis=0), groups), group_max(values.max(axis=0), groups)
-    margin = np.maximum(_MARGIN * (high - low), 2.0**-10 * (np.max(high - low) or 1.0))
+    margin = max(_MARGIN, 4 / len(values)) * _widened(high - low, len(values), groups, 2.0**-7)
     return low - margin, high + margin
 
 
 def _positive_range(z: Array, groups: Array, steps: int) -> Array:
     """Return the top of a ReLU's range that gives the least squared error."""
     top = group_max(np.maximum(z.max(axis=0), z.std(axis=0)), groups)
-    top = np.maximum(top, 2.0**-6 * (top.max() or 1.0))
+    top = _widened(top, len(z), groups, 2.0**-6)
     values = np.maximum(z[:: max(z.size // _CLIP_VALUES, 1)], 0) / top
     active = (values > 0).sum(axis=0) + 1
+    unseen = 1.1 + 3 / np.sqrt(np.bincount(groups, active)[groups])  # one value beyond those seen
     errors = [
         group_mean(
             (np.maximum(values - clip, 0) ** 2).sum(axis=0)
-            + max(1.2 - clip, 0) ** 2 / 4  # one value beyond those seen
+            + np.maximum(unseen - clip, 0) ** 2 / 4
             + active * (clip / steps) ** 2 / 12,
             groups,
         )

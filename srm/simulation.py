@@ -12,7 +12,7 @@ from srm._events import snapshot
 from srm._events.machine import Machine, Train
 from srm._events.neurons import receives
 from srm._events.poisson import PoissonSource
-from srm._events.sources import Sources, named
+from srm._events.sources import ROUNDING, Sources, named
 from srm.checks import Array
 from srm.errors import InputError, LimitError
 from srm.network import Network, as_network
@@ -54,9 +54,10 @@ class Simulator:
 
     def run(
         self,
-        duration: float,
+        duration: float | None = None,
         inputs: Mapping[str, Any] | None = None,
         *,
+        until: float | None = None,
         currents: Mapping[str, Any] | None = None,
         record: Iterable[str] | None = None,
         potentials: Mapping[str, Any] | None = None,
@@ -64,7 +65,7 @@ class Simulator:
         progress: Progress | None = None,
         max_spikes: float = MAX_SPIKES,
     ) -> Run:
-        """Advance by `duration`, and return what happened in that time.
+        """Advance by `duration` or `until` a time, and return what happened in that time.
 
         `inputs` gives `Spikes` for `Input` populations, and `currents` a `Current` or a constant;
         what lies beyond this run is kept for the next. `record` names the populations whose spikes
@@ -72,8 +73,18 @@ class Simulator:
         `sample_times`. Ctrl-C leaves the simulator usable, with the part done in `interrupted`.
         """
         self._check_usable()
-        start, duration = self.time, checks.number(duration, "duration", "finite and ≥ 0")
-        stop = start + duration
+        if (duration is None) == (until is None):
+            raise InputError("give either a duration or until")
+        start = self.time
+        duration = checks.number(
+            duration if until is None else checks.number(until, "until") - start,
+            "the duration",
+            "finite and ≥ 0",
+        )
+        stop = start + duration if until is None else float(until)
+        max_spikes = checks.number(max_spikes, "max_spikes", "≥ 0")
+        if progress is not None and not callable(progress):
+            raise InputError("progress must be a function, which is called with the share done")
         names = self.network.populations if record is None else checks.names(record)
         kept: dict[str, list[Train]] = {n: [] for n in names if self.network.population(n)}
         sampling = _Sampling(self.network, potentials, sample_times, start, stop)
@@ -178,7 +189,9 @@ class _Sampling:
     ) -> None:
         self.times = checks.constant(times, "sample_times").ravel()
         if ((self.times < start) | (self.times > stop)).any():
-            raise InputError(f"sample_times must lie in this run, from {start:g} to {stop:g}")
+            raise InputError(
+                f"sample_times must lie in this run, from {start!r} to {stop!r}; {ROUNDING}"
+            )
         self.items = {}
         for name, chosen in named(potentials, "potentials").items():
             population = network.population(name)
@@ -247,7 +260,7 @@ def simulate(
     if not network.names(LIF, Poisson) and not options.get("currents"):
         start = _earliest_event(network, named(inputs, "inputs"))
     simulator = Simulator(network, seed, threads, start)
-    return simulator.run(stop - start, inputs, **options)
+    return simulator.run(None, inputs, until=stop, **options)
 
 
 def _earliest_event(network: Network, inputs: Mapping[str, Any]) -> float:

@@ -30,7 +30,7 @@ def minimum_error(inputs: int, weight: float = 1.0, threshold: float = 1.0) -> f
 
 def minimum(inputs: int, weight: float = 1.0, threshold: float = 1.0) -> Model:
     """Return one neuron that computes the minimum of its inputs to within `minimum_error`."""
-    middle = threshold / weight - minimum_error(inputs, weight, threshold)
+    middle = -minimum_error(inputs, weight, threshold) + threshold / weight
     synapses = Projection("in", "out", np.full((1, inputs), weight))
     network = Network({"in": Input(inputs), "out": Neurons(1, threshold)}, [synapses])
     return Model(network, [Encoder("in", (inputs,))], [Decoder("out", (), origin=middle)])

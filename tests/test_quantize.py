@@ -4,11 +4,14 @@ import json
 from dataclasses import replace
 
 import corpus as samples
+import layered
 import numpy as np
 import programs
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 import srm
 import srm_hardware as hw
@@ -94,7 +97,9 @@ def test_refusals_name_their_cause():
     net, _ = programs.leaky_network()
     with pytest.raises(hw.ExportError, match=r"refractory.*'cells'"):
         hw.quantize(net.with_population("cells", refractory=2))
-    with pytest.raises(hw.ExportError, match=r"delay of projection 'in' -> 'cells'.*0 to 62"):
+    with pytest.raises(
+        hw.ExportError, match=r"too short: a delay of projection 'in' -> 'cells'.*0 to 62"
+    ):
         hw.quantize(net, dt=0.01)
     with pytest.raises(hw.ExportError, match="Alpha"):
         hw.quantize(programs.leaky_network(srm.Alpha(2))[0])
@@ -152,3 +157,54 @@ def test_commands(command, tmp_path):
         assert (tmp_path / file).exists()
     code, output = command("report net.srm x.npy --json --picture sweep.png")
     assert code == 0 and json.loads(output)["samples"] == 240
+
+
+def relative_error(model, x, steps):
+    return hw.report(hw.quantize(model, x[::2], steps), model, x[1::2]).relative_error
+
+
+def test_long_windows_and_large_offsets_stay_accurate():
+    torch.manual_seed(0)
+    source, x = (
+        nn.Sequential(nn.Linear(300, 40), nn.ReLU(), nn.Linear(40, 1)),
+        torch.rand(1000, 300).numpy(),
+    )
+    model = convert(source, input_range=(0, 1))
+    assert relative_error(model, x, 4096) < 1.2 * relative_error(model, x, 64) < 0.1
+    assert relative_error(convert(source, input_range=(999, 1000)), x + 999.0, 64) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sources_that_cancel_do_not_fire_a_ramp_early(seed):
+    torch.manual_seed(seed)
+    source = nn.Sequential(nn.MaxPool2d(2), nn.Flatten(), nn.Linear(18, 3))
+    model = convert(source, (2, 6, 6), (-1, 1), construction="sfk")
+    assert relative_error(model, np.random.default_rng(0).uniform(-1, 1, (600, 2, 6, 6)), 64) < 0.12
+
+
+def test_a_lone_output_agrees_by_its_sign():
+    model, x = (
+        layered.relu([([[1, -1]], [5]), ([[1]], [-5])]),
+        np.random.default_rng(0).random((500, 2)),
+    )
+    assert 0.6 < hw.report(hw.quantize(model, x, 2), model, x).agreement.value < 0.95
+
+
+def test_a_strong_neuron_does_not_silence_a_weak_one():
+    synapses = srm.Projection("in", "out", np.ones((2, 1)))
+    net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(2, [1, 0.003])}, [synapses])
+    np.testing.assert_allclose(hw.quantize(net, [[0], [1]])([[0]]), [[1, 0.003]], atol=0.07)
+    with pytest.raises(hw.ExportError, match="too far apart"):
+        hw.quantize(net.with_population("out", threshold=[1, 1e-7]), [[0], [1]])
+    with pytest.raises(srm.InputError, match="calibration"):
+        hw.quantize(net, dt=0.01)
+
+
+def test_jumps_onto_the_threshold_fire():
+    synapses = srm.Projection("in", "cells", [[1], [0.2], [50]], response=srm.Delta())
+    net = srm.Network({"in": srm.Input(1), "cells": srm.LIF(3, 20)}, [synapses])
+    inputs = {"in": srm.Spikes(np.arange(0, 400, 2.0), np.zeros(200))}
+    spikes = hw.quantize(net).simulate(inputs, 400)["cells"]
+    assert np.bincount(spikes.neurons) == pytest.approx([200, 28, 200], abs=3)
+    with pytest.raises(srm.InputError, match="give dt"):
+        hw.quantize(net.with_population("cells", tau=1e9))

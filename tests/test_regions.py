@@ -263,3 +263,13 @@ def test_command(command):
     srm.save(spiking([(np.ones((1, 3)), 0.0, 1.0)]), "net.srm")
     assert command("regions net.srm")[1].startswith("Exactly 7 causal patterns")
     assert "lower bound" in command("regions net.srm --box 0 1 --sample 100")[1]
+
+
+def test_very_small_and_very_large_boxes():
+    cones = relu([([[1, 0], [0, 1], [1, 1]], [0, 0, 0]), ([[1, 1, 1]], [0])])
+    for size in (1e-15, 1e90):
+        points = [region.point for region in regions.iter_regions(cones, (-size, size))]
+        assert len({(x > 0, y > 0, x + y > 0) for x, y in points}) == 6
+    assert (
+        regions.lipschitz_constant(spiking([([[1, -2, 3]], 0.0, 1.0)]), (-1e12, 1e12)) == math.inf
+    )

@@ -236,3 +236,22 @@ def test_bad_arguments(arguments, message):
     net = srm.Network({"in": srm.Input(2), "cells": srm.LIF(2, 10)})
     with pytest.raises(srm.InputError, match=message):
         srm.simulate(net, **{"duration": 10} | arguments)
+
+
+@pytest.mark.parametrize(
+    "cells", [srm.Neurons(1, 2), srm.LIF(32, 1, threshold=2)], ids=["SRM", "LIF"]
+)
+def test_ended_responses_leave_nothing_behind(cells):
+    bump, times = srm.PiecewiseLinear([0, 0.1, 0.3], [0, 1, 0]), 1e6 + np.arange(10_000)
+    synapses = srm.Projection("in", "cells", np.ones((cells.n, 1)), response=bump)
+    options = {"potentials": {"cells": [0]}, "sample_times": [2e6]}
+    net = srm.Network({"in": srm.Input(1), "cells": cells}, [synapses])
+    run = srm.simulate(net, {"in": srm.Spikes(times, 0 * times)}, 2e6, **options)
+    assert abs(run.potentials["cells"].item()) < 1e-11
+
+
+def test_a_run_ends_exactly_and_idles_cheaply():
+    assert srm.simulate(srm.Network({"k": srm.Clock([-100, 0.2])}), duration=0.2).spikes[
+        "k"
+    ].times == [-100]
+    assert len(driven(srm.Neurons(64, 1), [(1.0, 2.0, srm.Alpha(1))], 1e12).spikes["cells"]) == 64

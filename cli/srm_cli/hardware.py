@@ -106,9 +106,9 @@ def report(
     program = hw.quantize(model, typical, steps, weight_bits=weight_bits)
     with progress_bar("Emulating") as progress:
         result = hw.report(program, model, x, threads, progress=progress)
-    if picture:
-        save_picture(hw.sweep(model, typical, x, threads=threads).plot(), picture)
     if as_json:
         print_json(result.as_dict())
     else:
         print(result)
+    if picture:
+        save_picture(hw.sweep(model, typical, x, threads=threads).plot(), picture)

@@ -59,7 +59,9 @@ def regions(
             raise refuse(f"{through} must hold two or three samples, not {len(points)}")
     if file.suffix.lower() == ".onnx" and not (box or through):
         raise refuse("an ONNX file has no input range; give --box LOW HIGH or --through")
-    if sample:
+    if sample is not None and maps:
+        raise refuse("--maps needs the exact count; leave out --sample")
+    if sample is not None:
         count = srm.regions.sample_regions(thing, box, sample, through=points)
     else:
         with progress_bar("Counting") as progress, cluster(scheduler) as executor:

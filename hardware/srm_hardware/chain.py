@@ -74,9 +74,11 @@ def _feeds(program: Program) -> dict[str, _Feed]:
         own = [p for p in program.feeds(name) if p.source != name]
         if [p.source for p in own] != [previous]:
             raise ExportError(
-                f"netx loads only a chain of layers, but {name!r} reads "
-                f"{[p.source for p in own]}; use to_lava"
+                f"netx loads only a chain of layers, but {name!r} has {len(own)} projections, "
+                f"from {sorted({p.source for p in own})}; use to_lava"
             )
+        if np.abs(ops.stored(own[0].weights)).max(initial=0) > MAX_WEIGHT:
+            raise ExportError(f"netx has only 8-bit weights, too few for {name!r}; use to_lava")
         feed = _image_feed(program, own[0], shape) if shape or not feeds else None
         feeds[name] = feed or _dense_feed(program, own[0], int(np.prod(shape[1:])) if shape else 1)
         previous, shape = name, feed.image.output_shape if feed else None

@@ -12,6 +12,7 @@ from srm import checks
 from srm.checks import Array
 from srm.parallel import Progress
 from srm.tables import render
+from srm.units import is_converted
 from srm.weights import synapse_count
 from srm_hardware.chips import CHIPS, CORES_PER_CHIP, count_cores
 from srm_hardware.program import Program
@@ -57,6 +58,7 @@ class Deployment:
     energy: dict[str, float]  # joules
     agreement: Share
     max_error: float
+    relative_error: float  # root mean square, over the spread of the outputs across samples
 
     def as_dict(self) -> dict[str, Any]:
         """Return the report as plain data."""
@@ -87,6 +89,7 @@ class Deployment:
         rows.append(["energy", f"{sum(self.energy.values()) * 1e6:.4g} µJ"])
         rows.append([f"agreement on {self.samples:,} samples", str(self.agreement)])
         rows.append(["largest output error", f"{self.max_error:.3g}"])
+        rows.append(["mean error, over the outputs' spread", f"{self.relative_error:.3g}"])
         note = f"Energy: {ENERGY_SOURCE}. These are estimates; nothing has run on a chip."
         return f"{render(['Deployment', 'per sample'], rows)}\n{note}"
 
@@ -100,16 +103,17 @@ def report(
     progress: Progress | None = None,
 ) -> Deployment:
     """Emulate samples that were kept apart from calibration, and compare with the exact model."""
-    if not isinstance(model, srm.Model):
-        raise srm.InputError("a report compares with a Model; give a Network its coding first")
-    result, exact = program.emulate(x, threads, progress=progress), model.outputs(x, threads)[0]
-    if not (count := len(exact)):
-        raise srm.InputError("a report needs at least one sample")
+    exact = _exact_outputs(model, x, threads)
+    result, count = program.emulate(x, threads, progress=progress), len(exact)
     spikes, arrivals, active, early, overflows = (sum(own.values()) / count for own in result[1:])
     neurons = sum(layer.size for layer in program.layers.values())
     cores = {name: count_cores(program, chip) for name, chip in CHIPS.items()}
     events = zip(PICOJOULES, (arrivals, active, neurons * program.period - active), strict=True)
     differs = result.outputs[0] != exact
+    errors, finite = (
+        result.outputs[0][differs] - exact[differs],
+        np.where(np.isfinite(exact), exact, 0),
+    )
     return Deployment(
         samples=count,
         neurons=neurons,
@@ -123,13 +127,26 @@ def report(
         early_spikes=early,
         overflows=overflows,
         energy={kind: number * PICOJOULES[kind] * 1e-12 for kind, number in events},
-        agreement=Share.of(_classes(result.outputs[0]) == _classes(exact)),
-        max_error=float(np.abs(result.outputs[0][differs] - exact[differs]).max(initial=0)),
+        agreement=Share.of(_classes(model, result.outputs[0]) == _classes(model, exact)),
+        max_error=float(np.abs(errors).max(initial=0)),
+        relative_error=math.sqrt((errors**2).sum() / exact.size / (finite.var(axis=0).mean() or 1)),
     )
 
 
-def _classes(outputs: Array) -> Array:
-    return outputs.reshape(len(outputs), -1).argmax(axis=1)
+def _classes(model: srm.Model, outputs: Array) -> Array:
+    """Return the largest output, or on which side a lone one lies."""
+    outputs, middle = outputs.reshape(len(outputs), -1), 0.5 * (model.decoders[0].head == "sigmoid")
+    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > middle
+
+
+def _exact_outputs(model: Any, x: Any, threads: int | None) -> Array:
+    if not isinstance(model, srm.Model):
+        raise srm.InputError(
+            f"this compares with a Model's outputs, not a {type(model).__name__}'s"
+        )
+    if not len(exact := model.outputs(x, threads)[0]):
+        raise srm.InputError("this needs at least one sample")
+    return exact
 
 
 class Sweep(NamedTuple):
@@ -166,20 +183,24 @@ def sweep(
 ) -> Sweep:
     """Vary one setting at a time from 64 steps, 8 bits and no jitter.
 
-    Without `labels`, accuracy is agreement with the exact model.
+    Without `labels`, accuracy is agreement with the exact model. Jitter needs a converted one.
     """
-    exact = _classes(model.outputs(x, threads)[0])
+    exact = _classes(model, _exact_outputs(model, x, threads))
     labels = exact if labels is None else checks.real_array(labels, "labels").ravel()
     if len(labels) != len(exact):
         raise srm.InputError(f"there are {len(exact)} samples, but {len(labels)} labels")
 
     def accuracy(steps: Any = 64, bits: Any = 8, jitter: float = 0) -> Share:
         program = quantize(model, calibration, steps, weight_bits=bits)
-        return Share.of(_classes(program.emulate(x, threads, jitter=jitter).outputs[0]) == labels)
+        return Share.of(
+            _classes(model, program.emulate(x, threads, jitter=jitter).outputs[0]) == labels
+        )
 
     curves: Any = {
         "steps per window": {value: accuracy(steps=value) for value in steps},
         "weight bits": {value: accuracy(bits=value) for value in weight_bits},
-        "jitter, in steps": {value: accuracy(jitter=value) for value in jitter},
+        "jitter, in steps": {
+            value: accuracy(jitter=value) for value in jitter if not value or is_converted(model)
+        },
     }
     return Sweep(curves, float((exact == labels).mean()))

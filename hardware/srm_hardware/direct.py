@@ -17,6 +17,7 @@ from srm_hardware.peers import ExportError
 from srm_hardware.program import UNITY, Layer, Port, Program
 from srm_hardware.wiring import Wiring
 
+_NO_LEAK = 1e4  # a longer time constant stands for none
 _SPARE = 1.25  # of the calibration samples' span of time, for later spikes
 
 
@@ -44,7 +45,7 @@ def lower(
     if noise := network.names(srm.Poisson):
         raise ExportError(f"Loihi has no Poisson neurons; make {noise} an Input")
     leaky, incoming = bool(network.names(srm.LIF)), network.incoming()
-    start, span = (0.0, 0.0) if leaky else _span(network, times, steps, dt)
+    start, span = (0.0, 0.0) if leaky else _span(network, times)
     dt = dt or (_leaky_step(network, steps) if leaky else span / steps)
     timing = dict.fromkeys(network.names(srm.Input, srm.Clock), (1 - start / dt, 1 / dt))
     wiring = Wiring(network.populations)
@@ -77,14 +78,10 @@ def lower(
     )
 
 
-def _span(
-    network: srm.Network, times: Mapping[str, Array] | None, steps: int, dt: float | None
-) -> tuple[float, float]:
+def _span(network: srm.Network, times: Mapping[str, Array] | None) -> tuple[float, float]:
     """Return when the calibration samples' spikes begin, and how long they last."""
     if times is None:
-        if dt is None:
-            raise srm.InputError("give calibration spike times, or dt, to set the step of time")
-        return 0.0, steps * dt
+        raise srm.InputError("give calibration spike times, which show how long a sample takes")
     spikes = srm.first_spikes(network, times)
     fired = [own[np.isfinite(own)] for own in spikes.values() if np.isfinite(own).any()]
     if not fired:
@@ -96,6 +93,10 @@ def _span(
 
 def _leaky_step(network: srm.Network, steps: int) -> float:
     tau = min(network.populations[name].each("tau").min() for name in network.names(srm.LIF))
+    if tau > _NO_LEAK:
+        raise srm.InputError(
+            "these neurons hardly leak, so no time constant sets the step; give dt"
+        )
     delays = [p.stored_delays().max(initial=0) for p in network.projections]
     return float(max(tau / steps, max(delays, default=0) / fields.MAX_DELAY))
 
@@ -142,19 +143,12 @@ def _add(
     timing: Mapping[str, tuple[float, float]],
     top_weight: int,
 ) -> None:
-    """Scale each neuron to one threshold: the highest at which all fields fit."""
+    """Add a layer, with each neuron scaled to one threshold."""
     per_time, clocks = timing[name][1], network.names(srm.Clock)
     relative = [ops.scale_rows(p.weights, rule.gain / rule.span) for p, _ in incoming]
-    latches = rule.keep_u == 1 and isinstance(network.populations[name], srm.Neurons)
-    rising = sum((ops.row_sums(ops.positive_part(own)) for own in relative), 0 * rule.span)
-    loads = [4 / fields.MAX_THRESHOLD, np.max(abs(rule.drive / rule.span)) / (2 * fields.MAX_BIAS)]
-    loads.append(rising.max() * latches / (fields.MAX_WIDE_WEIGHT / 2))
-    for (p, _), own in zip(incoming, relative, strict=True):
-        top = fields.MAX_WIDE_WEIGHT / 8 if p.source in clocks else top_weight
-        loads.append(ops.row_peaks(own).max() / top)
-    threshold = int(1 / max(loads))
-    if not threshold:
-        raise ExportError(f"a weight onto {name!r} is over {top_weight} times its threshold a step")
+    latches = isinstance(network.populations[name], srm.Neurons)
+    fed = [own for (p, _), own in zip(incoming, relative, strict=True) if p.source not in clocks]
+    threshold = _threshold(name, rule, relative, fed, latches, top_weight)
     total = np.zeros(len(rule.span))
     for (p, lead), own in zip(incoming, relative, strict=True):
         whole = ops.transform(own, lambda values: np.rint(values * threshold))
@@ -172,7 +166,7 @@ def _add(
     initial = np.rint(64 * threshold * rule.initial / rule.span)
     wiring.layers[name] = Layer(
         len(total),
-        threshold,
+        threshold - (rule.keep_u == 0),  # a jump right onto the threshold must pass it
         du,
         dv,
         np.rint(bias / 2**exponent),
@@ -180,6 +174,36 @@ def _add(
         initial,
         latches=latches,
     )
+
+
+def _threshold(
+    name: str,
+    rule: _Rule,
+    relative: list[ops.Weights],
+    fed: list[ops.Weights],
+    latches: bool,
+    top_weight: int,
+) -> int:
+    """Return the highest threshold at which all fields fit. Weights are relative to it.
+
+    Those that are `fed` by neurons become wide only if a neuron would else lose its excitation.
+    """
+    peaks = [ops.row_peaks(own).max() for own in relative]
+    rising = sum((ops.row_sums(ops.positive_part(own)) for own in relative), 0 * rule.span)
+    loads = [4 / fields.MAX_THRESHOLD, np.max(abs(rule.drive / rule.span)) / (2 * fields.MAX_BIAS)]
+    loads += [2 * max([rising.max() * latches, *peaks]) / fields.MAX_WIDE_WEIGHT]
+    strongest = np.max(
+        [0 * rising, *(ops.row_peaks(ops.positive_part(own)) for own in fed)], axis=0
+    )
+    weakest = strongest[strongest > 0].min(initial=np.inf)
+    narrow = max([0, *(ops.row_peaks(own).max() / top_weight for own in fed)])
+    threshold = int(1 / max(*loads, min(narrow, 8 * weakest / top_weight, 1)))
+    if not threshold or threshold * weakest < min(top_weight / 16, 2):
+        raise ExportError(
+            f"the weights onto {name!r} are too small or too far apart, relative to the thresholds "
+            "and the step, for Loihi's integers; split the population, or use a longer step"
+        )
+    return threshold
 
 
 def _whole_delays(delays: Any, per_time: float, lead: float) -> Any:

@@ -80,9 +80,8 @@ class Program:
             _check(layer.current_decay, 0, UNITY, f"the current decay of {name!r}")
             _check(layer.voltage_decay, 0, UNITY - 1, f"the voltage decay of {name!r}")
         for p in self.projections:
-            top = MAX_WIDE_WEIGHT if p.source in (self.clock_name, p.target) else MAX_WEIGHT
-            _check(stored(p.weights), -top, top, f"a weight of {p.label}")
-            _check(p.stored_delays(), 0, MAX_DELAY, f"a delay of {p.label}, in steps,")
+            _check(stored(p.weights), -MAX_WIDE_WEIGHT, MAX_WIDE_WEIGHT, f"a weight of {p.label}")
+            _check(p.stored_delays(), 0, MAX_DELAY, f"the step is too short: a delay of {p.label}")
 
     @cached_property
     def lines(self) -> dict[str, int]:

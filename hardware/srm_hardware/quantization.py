@@ -7,7 +7,6 @@ import numpy as np
 import srm
 from srm import checks
 from srm.coding import as_batches, time_codings
-from srm.network import as_network
 from srm.units import is_converted
 from srm_hardware import direct, emulator, windowed
 from srm_hardware.program import Program
@@ -27,15 +26,22 @@ def quantize(
 ) -> Program:
     """Return an integer program within Loihi's fields.
 
-    For a converted model, `calibration` is a batch of samples, and `steps` is the length of each
-    layer's window; an output's is `output_steps`, by default four times that. For a single-spike
-    network, `calibration` is input spike times, whose spikes all together get `steps` steps. With
-    `LIF`, `steps` spans the shortest membrane time constant. `dt` sets a network's step directly.
+    For a converted model, `calibration` is a batch of samples, and `steps` is the longest that a
+    layer's window may be; an output's is `output_steps`, by default four times that. For a
+    single-spike network, `calibration` is input spike times, whose spikes all together get `steps`
+    steps. With `LIF`, `steps` spans the shortest membrane time constant. Or `dt` sets the step.
     """
-    network = model.network if isinstance(model, srm.Model) else as_network(model)
+    if not isinstance(model, srm.Model | srm.Network):
+        raise srm.InputError(
+            f"quantize takes a Model or Network, not {type(model).__name__}; call convert first"
+        )
+    network = model.network if isinstance(model, srm.Model) else model
     steps = checks.integer(steps, "steps", 2)
-    output_steps = checks.integer(output_steps or min(4 * steps, MAX_STEPS), "output_steps", 2)
-    if max(steps, output_steps) > MAX_STEPS or checks.integer(weight_bits, "weight_bits", 2) > 8:
+    output_steps = output_steps and checks.integer(output_steps, "output_steps", 2)
+    if (
+        max(steps, output_steps or 0) > MAX_STEPS
+        or checks.integer(weight_bits, "weight_bits", 2) > 8
+    ):
         raise srm.InputError(f"a window has at most {MAX_STEPS} steps, and a weight 8 bits")
     emulator.check_size(network.projections)
     top_weight = 2 ** (weight_bits - 1) - 1
@@ -43,7 +49,7 @@ def quantize(
     if isinstance(model, srm.Model) and is_converted(model):
         if times is None or dt is not None:
             raise srm.InputError("a converted model needs calibration samples, and takes no dt")
-        return windowed.lower(model, times, windowed.Settings(steps, output_steps, top_weight))
+        return windowed.lower(model, times, steps, output_steps, top_weight)
     dt = dt if dt is None else checks.number(dt, "dt", "finite and > 0")
     return direct.lower(model, times, steps, dt, top_weight)
 

@@ -23,6 +23,7 @@ from srm_hardware.wiring import Wiring
 
 _GATE = 100  # a gate's least threshold: more than the stray spikes that can reach it
 _HEADROOM = 1.25  # of a ramp's threshold, for partial sums
+_CANCELLING = 2  # the same, for the sum of one source among several
 _PULSE_BUDGET = 10_000  # for each of the three parts of a clock's weight
 
 
@@ -39,9 +40,20 @@ class _Signal(NamedTuple):
     mix: sparse.csr_array | None = None  # from those values to the unit's, if they differ
 
 
-def lower(model: srm.Model, times: Mapping[str, Array], settings: "Settings") -> Program:
+def lower(
+    model: srm.Model,
+    times: Mapping[str, Array],
+    steps: int,
+    output_steps: int | None,
+    top_weight: int,
+) -> Program:
     """Return the program for a converted model, calibrated on input spike times."""
     units = read_units(model)
+    affine = [node for node in units.nodes.values() if isinstance(node, Unit)]
+    fan_in = max([1, *(sum(ops.fan_in(weights) for _, weights in own.terms) for own in affine)])
+    # Longer windows leave fewer of v's bits for the weights. Here the two errors balance.
+    steps = min(steps, max(int(2 * MAX_THRESHOLD**0.5 / fan_in**0.25), 64))
+    settings = Settings(steps, output_steps or 4 * steps, top_weight)
     return _Lowering(model, units, units.values(times), settings).program()
 
 
@@ -175,9 +187,14 @@ class _Lowering:
         per_level = [ops.scale_columns(weights, signal.scale) for signal, weights in terms]
         ceiling = min(MAX_THRESHOLD, _PULSE_BUDGET * lead)
         loads = _loads(per_level, bias, wanted, lead, self.settings.top_weight)
-        load = levels.group_max(
-            np.maximum(loads, _HEADROOM * (steps + 1) * scale / ceiling), groups
-        )
+        reach = _HEADROOM * (steps + 1) * scale
+        if len(terms) > 1:  # an earlier source's sum stands alone until a later one cancels it
+            parts = (ops.multiply(w, s.levels) for (s, _), w in zip(terms, per_level, strict=True))
+            reach = np.maximum(
+                reach,
+                _CANCELLING * sum(np.maximum(own, 0) for own in parts).max(axis=0),  # type: ignore[union-attr]
+            )
+        load = levels.group_max(np.maximum(loads, reach / ceiling), groups)
         load = load if fixed is None else np.maximum(load * (1 - 2.0**-20), fixed)
         scale = np.maximum(scale, load)
         slope = np.floor(scale / load * (1 + 2.0**-20))
@@ -192,7 +209,8 @@ class _Lowering:
         counted = levels.group_mean(active.sum(axis=0) + 4.0, groups)
         shift = levels.group_mean((error * active).sum(axis=0), groups) / counted
         offsets = np.rint(bias * slope / scale + shift)
-        threshold = int(np.clip(_HEADROOM * slope.max() * (steps + 1), ceiling // 16, ceiling))
+        threshold = int(np.clip((reach * slope / scale).max(), ceiling // 16, ceiling))
+        threshold = max(threshold, int(slope.max() * (steps + 1)))
         lift = threshold + offsets - np.floor(slope * (steps + 0.5))
         for step, weights in lifting_pulses(lift, end, lead):
             self.wiring.pulse(name, step, weights)

@@ -34,7 +34,8 @@ def _longest_epoch(population: Population, dynamics: Dynamics) -> float:
     rates = rates_of(population, dynamics)
     shared = np.ptp(getattr(population, "tau", 0)) == 0
     timed = np.isfinite(getattr(population, "deadline", np.inf)).any()
-    if population.n < _LEAST_FRAMED or timed or not shared or not len(rates):
+    bends = (dynamics.channels["ramp"] & (dynamics.channels["rate"] == 0)).any()  # must end exactly
+    if population.n < _LEAST_FRAMED or timed or bends or not shared or not len(rates):
         return 0.0
     return 0.0 if rates.max() > _STIFF * rates.min() else 2.0 ** math.floor(-math.log2(rates.max()))
 

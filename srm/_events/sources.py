@@ -13,6 +13,7 @@ from srm.network import Network
 from srm.populations import Clock, Input, Poisson
 from srm.spikes import Current, Spikes
 
+ROUNDING = "durations add up with rounding, which run(until=...) avoids"
 _BATCH = 1 << 18  # given spikes that are handed to the event loop at a time
 
 
@@ -116,6 +117,6 @@ class Sources:
 def _check_not_past(times: Any, what: str, now: float) -> None:
     if len(times) and times[0] < now:
         raise InputError(
-            f"{what} is at time {times[0]:g}, but the simulation is already at {now:g}; times "
-            "count from the start of the whole simulation"
+            f"{what} is at time {float(times[0])!r}, but the simulation is already at {now!r}. "
+            f"Times count from Simulator's start; {ROUNDING}"
         )

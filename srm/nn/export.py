@@ -24,7 +24,9 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
     become −inf. A convolution needs the `input_shape` of one sample.
     """
     steps = [step for step in _steps(module) if not isinstance(step, nn.Identity | nn.Dropout)]
-    coder = steps.pop(0) if steps and isinstance(steps[0], LatencyEncoder) else None
+    first_step = next((step for step in steps if not isinstance(step, nn.Flatten)), None)
+    coder = first_step if isinstance(first_step, LatencyEncoder) else None
+    steps = [step for k, step in enumerate(steps) if step is not coder or k > steps.index(coder)]
     scores = steps.pop() if steps and isinstance(steps[-1], FirstSpikeScores) else None
     layers = [step for step in steps if not isinstance(step, nn.Flatten)]
     if others := [
@@ -38,11 +40,12 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
     first = shape = tuple(input_shape or (layers[0].in_features,))
     populations: dict[str, Population] = {"input": Input(math.prod(shape))}
     projections, source = list[Projection](), "input"
+    names = [*(f"layer{k}" for k in range(1, len(layers))), "output"]
     for step in steps:
         if isinstance(step, nn.Flatten):
             shape = (math.prod(shape),)
         else:
-            name = "output" if step is layers[-1] else f"layer{layers.index(step) + 1}"
+            name = names.pop(0)
             shape, source = _add(step, source, name, shape, populations, projections), name
     coding = (-coder.high * coder.gain, coder.gain, coder.low, coder.high) if coder else ()
     decoder = Decoder("output", shape, gain=-scores.tau if scores else 1.0)

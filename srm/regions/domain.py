@@ -38,6 +38,7 @@ class Domain:
     @classmethod
     def of(cls, bounds: Any, through: Any, size: int, unit: float) -> "Domain":
         if through is not None:
+            through = through if np.iterable(through) else [through]
             through = checks.constant(
                 [checks.real_array(point, "through").ravel() for point in through], "through"
             )
@@ -60,6 +61,8 @@ class Domain:
         )
         if (low > high).any() or (low == np.inf).any() or (high == -np.inf).any():
             raise InputError("the domain is empty: each low must be at most its high")
+        if any(((abs(end) > 1e100) & np.isfinite(end)).any() for end in (low, high)):
+            raise InputError("a finite bound of the domain is at most 1e100; for none, pass inf")
         return cls(low, high, through, unit)
 
     @cached_property

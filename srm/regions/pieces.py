@@ -32,29 +32,41 @@ class Region:
 
     @cached_property
     def point(self) -> Array:
-        """An interior point: the centre of the largest ball, of radius at most 1."""
+        """An interior point. A region that is thinner than rounding has none: `LimitError`."""
         point, radius = self.centre()
-        if not radius > 0:
+        if not (radius > 0 and (self.normals @ point < self.limits).all()):
             raise LimitError("this region is too thin for a float64 point to be found in it")
         return point
 
     def centre(self, face: int | None = None) -> tuple[Array, float]:
-        """Return a ball's centre and radius, in the region or in one of its faces."""
+        """Return a ball's centre and radius, in the region or one of its faces, near the origin."""
         from scipy.optimize import linprog  # slow to import
 
-        lengths = np.linalg.norm(self.normals, axis=1)
+        sizes = np.abs(self.normals).max(axis=1, initial=0)
+        lengths = sizes * np.linalg.norm(self.normals / sizes[:, None], axis=1)
         rows = np.column_stack([self.normals / lengths[:, None], np.ones(len(lengths))])
-        limits, on = self.limits / lengths, np.arange(len(rows)) == face
+        low, high = self.box
+        unit = min(self._pattern[0].unit, float((high - low).max()) or np.inf)
+        limits, on = self.limits / lengths / unit, np.arange(len(rows)) == face
         rows[on, -1] = 0
-        fixed = [
-            (low, high) if low == high else (None, None)
-            for low, high in zip(*self.box, strict=True)
-        ]
         goal, tight = -np.eye(rows.shape[1])[-1], {"primal_feasibility_tolerance": 1e-10}
-        best = linprog(
-            goal, rows[~on], limits[~on], rows[on], limits[on], [*fixed, (None, 1)], options=tight
-        )
-        return (best.x[:-1], best.x[-1]) if best.success else (rows[0, :-1], 0.0)
+        for reach, enough in ((1e3, 1e-6), (np.inf, 0)):
+            free = [
+                (a / unit,) * 2 if a == b else (-reach, reach)
+                for a, b in zip(low, high, strict=True)
+            ]
+            best = linprog(
+                goal,
+                rows[~on],
+                limits[~on],
+                rows[on],
+                limits[on],
+                [*free, (None, 1)],
+                options=tight,
+            )
+            if best.success and best.x[-1] > enough:
+                return best.x[:-1] * unit, best.x[-1] * unit
+        return np.zeros(len(low)), 0.0
 
     def __call__(self, x: Array) -> Array:
         """Apply the region's map."""

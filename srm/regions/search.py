@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import warnings
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from enum import Enum
@@ -21,6 +22,11 @@ MAX_SYNAPSES = 2**25
 _TOLERANCE = 2.0**-34  # of a form's size: a smaller value is doubtful
 _FIRST_BUDGET, _LAST_BUDGET = 1 << 12, 1 << 17  # cells per piece
 _LEAF_BYTES = 1 << 22
+_SLOW_PIECES = 8
+_SLOW = (
+    "this network has near-ties, such as 0.1 + 0.2 against 0.3. Their slivers count as regions, "
+    "and need slow exact arithmetic; whole numbers or binary fractions give true ties"
+)
 
 
 class Method(Enum):
@@ -220,6 +226,7 @@ def explore(
 ) -> Generator[tuple[Found, float], None, None]:
     """Yield each piece's result and the share done. `submit(task)` returns a future."""
     waiting, redone = [search.first], set[tuple[bytes, int]]()
+    slow_pieces = itertools.count()
     running: dict[Future[Found], Task] = {}
     try:
         while waiting or running:
@@ -240,6 +247,8 @@ def explore(
                     ):
                         continue
                     redone.add((task.forced, task.slots))
+                if task.method == Method.FRACTIONS and next(slow_pieces) == _SLOW_PIECES:
+                    warnings.warn(_SLOW, stacklevel=3)
                 waiting += task.halves() if submit and len(waiting) < 2 * workers else [task]
             waiting.sort(key=lambda task: task.share)
             yield found, 1 - min(sum(task.share for task in [*waiting, *running.values()]), 1)

@@ -199,7 +199,9 @@ def _check(network: Network, cells: list[str]) -> None:
             )
     for name in network.names(Neurons):
         if np.any(network.populations[name].each("deadline") < np.inf):
-            raise InputError(f"{name!r} has a deadline; for a converted network, pass its Model")
+            raise InputError(
+                f"{name!r} has a deadline, which regions take only in a converted Model"
+            )
 
 
 def _stored_synapses(projection: Projection) -> tuple[Array, ...]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from srm._engine.dynamics import SLACK, receive
+from srm._engine.dynamics import MEMBRANE, SLACK, receive, receive_one
 from srm._engine.events.neurons import catch_up, mark_dirty, state_of
 from srm._engine.events.tables import SEGMENTS, UNFRAMED, Mail, Neurons, Row, Synapses, Worker
 from srm._engine.events.tapes import next_on_tape, tape_of
@@ -10,6 +10,7 @@ from srm._engine.jit import Array, helper, signed, subroutine, unsigned
 from srm._engine.simd import ORDERS, add_pair, pair_polynomial, prefetch
 
 _LINE = 16  # targets in a cache line
+_STEADY = MEMBRANE + 1  # the slot of the channel that does not decay, which comes first
 _RUN = 1 << 20  # arrivals before the loop looks up
 
 
@@ -18,11 +19,16 @@ def _deliver_unframed(
     neurons: Neurons, synapses: Synapses, worker: Worker, desk: Row, target: int, entry: Row
 ) -> None:
     route, group = synapses.routes[entry.route], neurons.groups[target]
+    # A bend's time is rounded. Unless that is made up for, ended responses leave a growing sum.
+    lateness = entry.time - (entry.time - route.onset) - route.onset
     for k in range(entry.begin, entry.begin + entry.count):
         neuron = signed(synapses.targets[k])
         weight = synapses.weights[k + route.weight_shift] if route.weighted else route.weight
         catch_up(neurons, group, neuron, entry.time)
-        receive(state_of(neurons, group, neuron), synapses.kicks[entry.route], weight)
+        state, kick = state_of(neurons, group, neuron), synapses.kicks[entry.route]
+        receive(state, kick, weight)
+        if lateness and neurons.channels[group.first_channel].ramp:
+            receive_one(state, _STEADY, weight * kick[_STEADY + 1] * lateness)
         mark_dirty(neurons, worker, desk, target, neuron)
 
 

@@ -97,4 +97,6 @@ def review(neurons: Neurons, index: int, time: float) -> None:
         group.level = min(group.level + 1, LEVELS - 1)
     elif group.level != UNFRAMED and 2 * wasted * _PREDICTION_PRICE < passes:
         group.level -= group.level > 0 or framing_pays < 0.5
-    group.review = max(time + EPOCHS_PER_REVIEW * _length(group), np.nextafter(time, np.inf))
+    idle = abs(time) / 1024 if group.level == UNFRAMED and not arrivals else 0.0
+    wait = max(EPOCHS_PER_REVIEW * _length(group), idle)
+    group.review = max(time + wait, np.nextafter(time, np.inf))

@@ -22,6 +22,7 @@ from srm._engine.events.tables import (
 from srm._engine.events.tapes import next_arrival, notice_spikes, write_tape
 from srm._engine.events.tournament import enter, runner_up
 from srm._engine.jit import Array, helper, kernel, subroutine
+from srm._engine.references import by_reference
 
 OUTBOX_ROOM = 4096  # beyond one spike for each of a worker's neurons
 NO_PART = -1  # the culprit of a worker whose outbox is full
@@ -201,7 +202,9 @@ def advance(
         meet(mail.barrier, threads)
         if not mail.control[0].running:
             return
-        _run_window(neurons, synapses, mail, worker)
+        _run_window(
+            by_reference(neurons), by_reference(synapses), by_reference(mail), by_reference(worker)
+        )
         meet(mail.barrier, threads)
 
 

@@ -47,32 +47,23 @@ def lower(
     leaky, incoming = bool(network.names(srm.LIF)), network.incoming()
     start, span = (0.0, 0.0) if leaky else _span(network, times)
     dt = dt or (_leaky_step(network, steps) if leaky else span / steps)
-    timing = dict.fromkeys(network.names(srm.Input, srm.Clock), (1 - start / dt, 1 / dt))
-    wiring = Wiring(network.populations)
-    for name in network.names(srm.LIF, srm.Neurons) if leaky else network.order():
-        if name not in timing:
-            rule = _rule(name, network.populations[name], incoming[name], dt)
-            # Without cycles, a layer's time may run late as a whole; else delays absorb the lag.
-            arrival = max(
-                [1 - start / dt, *(timing[p.source][0] for p in incoming[name] if not leaky)]
-            )
-            timing[name] = (1 - start / dt if leaky else arrival + rule.lag), 1 / dt
-            leads = [-rule.lag if leaky else arrival - timing[p.source][0] for p in incoming[name]]
-            _add(
-                wiring,
-                network,
-                name,
-                rule,
-                list(zip(incoming[name], leads, strict=True)),
-                timing,
-                top_weight,
-            )
+    zero = 1 - start / dt  # the step of time 0
+    timing = dict.fromkeys(network.names(srm.Input, srm.Clock), (zero, 1 / dt))
+    wiring, cells = Wiring(network.populations), network.names(srm.LIF, srm.Neurons)
+    for name in cells if leaky else [name for name in network.order() if name in cells]:
+        rule = _rule(name, network.populations[name], incoming[name], dt)
+        if leaky:  # there may be cycles, so the delays absorb the lag
+            timing[name], leads = (zero, 1 / dt), [(p, -rule.lag) for p in incoming[name]]
+        else:  # the layer's time runs late as a whole, and its earlier sources wait
+            arrival = max([zero, *(timing[p.source][0] for p in incoming[name])])
+            timing[name] = arrival + rule.lag, 1 / dt
+            leads = [(p, arrival - timing[p.source][0]) for p in incoming[name]]
+        _add(wiring, network, name, rule, leads, timing, top_weight)
     latest = max(origin for origin, _ in timing.values()) + start / dt
     period = math.ceil(latest + (16 * steps if leaky else _SPARE * span / dt)) + 1
     encoders, decoders = _codings(thing, start, start + period * dt)
     ports = [Port(_in_steps(encoder, timing), 1, period) for encoder in encoders]
     decoders = [_in_steps(decoder, timing) for decoder in decoders]
-    timing = {"": (1 - start / dt, 1 / dt)} | timing
     return wiring.program(
         ports=ports, decoders=decoders, period=period, timing=timing, resets=not leaky
     )

@@ -161,7 +161,7 @@ class Program:
         """Emulate a hand-built network on spike trains, in its own unit of time."""
         if not self.timing:
             raise srm.InputError("a converted model's program takes samples: call program(x)")
-        machine, (origin, gain) = self._machine, next(iter(self.timing.values()))
+        machine, (origin, gain) = self._machine, min(self.timing.values())
         count = int(origin + gain * checks.number(duration, "duration", "finite and ≥ 0"))
         events = [np.c_[self.clock, np.arange(len(self.clock)) - len(self.clock) + machine.inputs]]
         for name, given in inputs.items():

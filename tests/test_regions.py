@@ -16,6 +16,10 @@ from torch import nn
 
 import srm
 from srm import regions, theorems
+from srm._engine.regions.tables import UNSURE
+from srm.regions import search
+from srm.regions.problems import prepare
+from srm.regions.relu import ReluProblem
 from srm_converters import convert
 
 fewer = settings(max_examples=settings().max_examples // 2)
@@ -273,3 +277,22 @@ def test_very_small_and_very_large_boxes():
     assert (
         regions.lipschitz_constant(spiking([([[1, -2, 3]], 0.0, 1.0)]), (-1e12, 1e12)) == math.inf
     )
+
+
+def test_a_doubt_on_the_way_to_a_piece_does_not_widen_it(monkeypatch):
+    rng = np.random.default_rng(0)
+    model = relu([(rng.normal(size=(6, 2)), rng.normal(0, 0.3, 6)), (np.ones((1, 6)), [0])])
+    piece = search.Task(search.Method.SIMPLEX, b"\1", floor=1)
+
+    def count():
+        walker = search.Search(*prepare(model, None, None))
+        walker.first = piece
+        return sum(found.total for found, _ in search.explore(walker))
+
+    def doubtful(*_):
+        return UNSURE, 0, 0, 0
+
+    expected, doubtful.py_func = count(), ReluProblem.walk.py_func
+    assert 0 < expected < srm.count_regions(model).patterns
+    monkeypatch.setattr(ReluProblem, "walk", staticmethod(doubtful))
+    assert count() == expected

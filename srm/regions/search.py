@@ -120,6 +120,9 @@ class Search:
         stop = task._replace(
             path=path[: max(depth, len(task.path) * (ending == tables.FULL))].tobytes()
         )
+        if ending == tables.UNSURE and depth < len(task.path) and not problem.repeats:
+            # The doubt lies before this piece's own cells, so only the method may change.
+            return Found(0, set(), set(), [], [task._replace(method=Method.FRACTIONS)])
         forced = net.causal[: net.starts[place]].tobytes() if problem.repeats else None
         return Found(int(count), *self._read(leaves, count, exact), _rest(stop, ending, forced))
 

@@ -109,17 +109,21 @@ class _Courier:
     def submit(self, task: Any) -> Future[Any]:
         result: Future[Any] = Future()
 
+        def send(payload: bytes | None) -> None:
+            self.executor.submit(_call, self.key, payload, task).add_done_callback(finish)
+
+        def settle(attempt: Future[Any]) -> None:
+            try:
+                result.set_result(attempt.result())
+            except _NotHeld:
+                send(self.payload)
+
         def finish(attempt: Future[Any]) -> None:
-            with suppress(InvalidStateError):  # the result was cancelled
-                try:
-                    try:
-                        result.set_result(attempt.result())
-                    except _NotHeld:
-                        self.executor.submit(_call, self.key, self.payload, task).add_done_callback(
-                            finish
-                        )
-                except BaseException as error:
+            try:
+                settle(attempt)
+            except BaseException as error:
+                with suppress(InvalidStateError):  # the result was cancelled
                     result.set_exception(error)
 
-        self.executor.submit(_call, self.key, None, task).add_done_callback(finish)
+        send(None)
         return result

@@ -153,8 +153,9 @@ def _on_gpu(
     coding = 0.0, 1.0, -np.finfo(np.float64).max, np.inf
     inputs = {name: (batch, coding) for name, batch in batches.items()}
     results, faulty = run(network, inputs, [(name, 0.0, 1.0) for name in names], {}, progress)
-    for name, batch in batches.items() if faulty is not None else ():
-        _checked(checks.real_array(batch[faulty][None], name), faulty or 0, name)
+    if faulty is not None:  # the CPU's check names the cause
+        for name, batch in batches.items():
+            _checked(checks.real_array(batch[faulty][None], name), faulty, name)
     return results
 
 

@@ -26,7 +26,8 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
     steps = [step for step in _steps(module) if not isinstance(step, nn.Identity | nn.Dropout)]
     first_step = next((step for step in steps if not isinstance(step, nn.Flatten)), None)
     coder = first_step if isinstance(first_step, LatencyEncoder) else None
-    steps = [step for k, step in enumerate(steps) if step is not coder or k > steps.index(coder)]
+    if coder:
+        steps.remove(coder)
     scores = steps.pop() if steps and isinstance(steps[-1], FirstSpikeScores) else None
     layers = [step for step in steps if not isinstance(step, nn.Flatten)]
     if others := [

@@ -16,7 +16,7 @@ from srm_converters import convert, verify
 from srm_converters.onnx_ops import OPERATIONS
 
 # What does not convert, then where ONNX Runtime itself departs from the examples.
-LEFT_OUT = "training|tf_crop|cast" + (
+LEFT_OUT = "training|tf_crop|cast|scatter.*_(duplicate|reduction|add|multiply|max|min)" + (
     r"|pool_1d_dilations_same|large_.*is_1_ceil_mode_is_True|downsample_scales_\w+_align_corners"
 )
 

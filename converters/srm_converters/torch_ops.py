@@ -133,7 +133,7 @@ MOVES = """
     view _unsafe_view reshape _reshape_alias permute transpose t squeeze unsqueeze expand repeat
     slice select split split_with_sizes unsafe_split unbind narrow flip roll unfold diagonal
     clone alias detach lift_fresh_copy contiguous index index_select gather im2col tril triu
-    pixel_shuffle pixel_unshuffle channel_shuffle
+    pixel_shuffle pixel_unshuffle channel_shuffle _unsafe_index
 """.split()  # noqa: SIM905
 for _axes in "123":
     MOVES += [f"{kind}{_axes}d" for kind in ("reflection_pad", "replication_pad")]

@@ -3,7 +3,7 @@
 import math
 import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ RULES: dict[str, Callable[[Any], Any]] = {
     "finite or inf": lambda x: x > -np.inf,
     "a number": lambda x: ~np.isnan(x),
 }
+_UNIT_LIBRARIES = {"astropy", "brian2", "neo", "pint", "quantities", "unyt"}
 
 
 def stays(values: Any, name: str, on_gpu: bool) -> Any:
@@ -32,6 +33,7 @@ def stays(values: Any, name: str, on_gpu: bool) -> Any:
 
 def real_array(values: Any, name: str) -> Array:
     """Return an array, list or tensor of real numbers as an array, without copying it."""
+    _refuse_annotated(values, name)
     if hasattr(values, "detach"):  # a torch tensor
         values = values.detach().cpu()
         values = values.float() if values.element_size() < 4 else values
@@ -42,6 +44,39 @@ def real_array(values: Any, name: str) -> Array:
         raise InputError(f"{name} must be an array of real numbers: {error}") from error
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def _refuse_annotated(values: Any, name: str) -> None:
+    """Refuse units and masks, which NumPy would drop without a word."""
+    if isinstance(values, list | tuple):
+        if not set(map(type, values)) <= {int, float}:
+            for value in values:
+                _refuse_annotated(value, name)
+    elif type(values).__module__.partition(".")[0] in _UNIT_LIBRARIES:
+        if unit := _unit_of(values):
+            raise InputError(
+                f"{name} has a unit ({unit}), but srm takes plain numbers; express it in the "
+                "network's units, as in float(tau / ms) or times.rescale('ms').magnitude"
+            )
+    elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise InputError(f"{name} has masked entries; fill them in or leave them out")
+
+
+def _unit_of(quantity: Any) -> str:
+    """Name a quantity's unit, or return "" if it is a pure number."""
+    for attribute in ("dim", "dimensionality", "unit", "units"):
+        if hasattr(quantity, attribute):
+            unit = str(getattr(quantity, attribute))
+            return "" if unit in ("1", "dimensionless") else unit
+    return ""
+
+
+def times(values: Any, name: str) -> Array:
+    """As `real_array`, but refuse True and False, which are a raster and not times."""
+    array = real_array(values, name)
+    if array.dtype == bool:
+        raise InputError(f"{name} must be times, with inf for no spike, not True and False")
     return array
 
 
@@ -83,6 +118,8 @@ def constant(values: Any, name: str, rule: str = "finite") -> Array:
 
 def number(value: Any, name: str, rule: str = "finite") -> float:
     """Return one checked number."""
+    if isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be a number, not {value}")
     array = constant(value, name, rule)
     if array.ndim:
         raise InputError(f"{name} must be one number, not an array of shape {array.shape}")
@@ -99,7 +136,8 @@ def one_or_each(values: Any, count: int, name: str, rule: str = "finite") -> Val
 
 def integer(value: Any, name: str, least: int = 1) -> int:
     """Return a whole number that is at least `least`."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+    whole = hasattr(value, "__index__") and not isinstance(value, bool | np.bool_)
+    if not whole or np.ndim(value) or np.asarray(value).dtype.kind == "f" or value < least:
         raise InputError(f"{name} must be a whole number ≥ {least}, not {value!r}")
     return operator.index(value)
 
@@ -107,6 +145,8 @@ def integer(value: Any, name: str, least: int = 1) -> int:
 def indices(values: Any, name: str, least: int, stop: int) -> Array:
     """Return a flat, read-only copy of whole numbers from `least` up to but not `stop`."""
     array = real_array(values, name).ravel()
+    if array.dtype == bool:
+        raise InputError(f"{name} must be whole numbers, not a mask; use np.flatnonzero(mask)")
     allowed = (array >= least) & (array < stop) & (array == np.floor(array))
     if not allowed.all():
         raise InputError(
@@ -114,6 +154,18 @@ def indices(values: Any, name: str, least: int, stop: int) -> Array:
             f"found {array[np.argmin(allowed)]}"
         )
     return freeze(array.astype(np.int64))
+
+
+def selection(values: Any, name: str, size: int) -> Array:
+    """Return the indices that a list, a slice or a mask chooses among `size` things."""
+    if isinstance(values, slice):
+        return freeze(np.arange(size)[values])
+    array = real_array(sorted(values) if isinstance(values, set) else values, name)
+    if array.ndim > 1 or (array.dtype == bool and array.shape != (size,)):
+        raise InputError(
+            f"{name} must be a flat list of indices or a mask of {size}, not shape {array.shape}"
+        )
+    return indices(np.flatnonzero(array) if array.dtype == bool else array, name, 0, size)
 
 
 def batch(values: Any, shape: tuple[int, ...], name: str, on_gpu: bool = False) -> Array:
@@ -144,6 +196,8 @@ def summary(value: Any) -> str:
     return repr(value)
 
 
-def names(given: Iterable[str]) -> list[str]:
+def names(given: Iterable[str], name: str = "record") -> list[str]:
     """Return one name, or several, as a list."""
+    if isinstance(given, Mapping) or not isinstance(given, Iterable):
+        raise InputError(f"{name} must be a name or a list of names, not {type(given).__name__}")
     return [given] if isinstance(given, str) else list(given)

@@ -47,15 +47,33 @@ def fixed_in_degree(
 
 def one_to_one(n: int, weight: Any = 1.0) -> sparse.csr_array:
     """Connect neuron k to neuron k. `weight` is one number, or one each."""
-    weights = checks.one_or_each(weight, checks.integer(n, "n"), "weight")
+    _check_count(checks.integer(n, "n"))
+    weights = checks.one_or_each(weight, n, "weight")
     return sparse.diags_array(np.full(n, weights), format="csr")
 
 
-def on_synapses(weights: Any, values: Any) -> sparse.csr_array:
-    """Return a matrix with the synapses of `weights` and one of `values` on each: for delays."""
-    matrix = sparse.csr_array(weights)
-    values = np.full(matrix.nnz, checks.one_or_each(values, matrix.nnz, "values"))
-    return sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+def on_synapses(weights: Any, values: Any) -> Any:
+    """Return a sparse matrix with the synapses of `weights` and one of `values` on each.
+
+    Use it for delays. The values are in the order in which the weights are stored: that of
+    `weights.data`, which for a `coo_array` is the order of its edges, or row by row for the
+    non-zero entries of an array. Edges that repeat a pair stay apart.
+    """
+    if not sparse.issparse(weights):
+        weights = sparse.csr_array(checks.real_array(weights, "weights"))
+    if weights.format not in ("coo", "csr", "csc"):
+        weights = sparse.csr_array(weights)
+    values = np.full(weights.nnz, checks.one_or_each(values, weights.nnz, "values"))
+    if weights.format == "coo":
+        return sparse.coo_array((values, weights.coords), weights.shape)
+    kind = sparse.csr_array if weights.format == "csr" else sparse.csc_array
+    return kind((values, weights.indices.copy(), weights.indptr.copy()), weights.shape)
+
+
+def _check_count(synapses: int) -> None:
+    if synapses > MAX_SYNAPSES:
+        raise LimitError(f"a projection has at most {MAX_SYNAPSES:,} synapses, not {synapses:,}")
+    checks.memory(20 * synapses, f"{synapses:,} synapses")
 
 
 def _begin(targets: int, sources: int, seed: int, loops: bool) -> tuple[np.random.Generator, Array]:
@@ -63,6 +81,8 @@ def _begin(targets: int, sources: int, seed: int, loops: bool) -> tuple[np.rando
     if max(checks.integer(targets, "targets"), checks.integer(sources, "sources")) > MAX_SYNAPSES:
         raise LimitError(f"a projection joins at most {MAX_SYNAPSES:,} neurons on each side")
     checks.memory(32 * targets + 9 * sources, f"connecting {targets:,} neurons")
+    if not isinstance(loops, bool | np.bool_):
+        raise InputError(f"loops must be True or False, not {loops!r}")
     choices = np.full(targets, sources)
     choices[:sources] -= not loops
     return np.random.default_rng(checks.integer(seed, "seed", 0)), choices
@@ -72,9 +92,7 @@ def _connect(
     degrees: Array, choices: Array, sources: int, weight: Weight, rng: np.random.Generator
 ) -> sparse.csr_array:
     count = int(degrees.sum())
-    if count > MAX_SYNAPSES:
-        raise LimitError(f"a projection has at most {MAX_SYNAPSES:,} synapses, not {count:,}")
-    checks.memory(20 * count, f"{count:,} synapses")
+    _check_count(count)
     starts = np.append(0, np.cumsum(degrees)).astype(np.int32)
     columns = choose_rows(starts, choices, sources, rng)
     drawn = weight(rng, count) if callable(weight) else checks.number(weight, "weight")

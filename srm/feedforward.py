@@ -24,7 +24,7 @@ class Plan:
     """A network prepared to fire one chunk of samples after another."""
 
     def __init__(self, network: Network) -> None:
-        populations, incoming = network.populations, network.incoming()
+        populations, incoming = network.populations, network.canonical().incoming()
         senders = {projection.source for projection in network.projections}
         self.inputs = {name: populations[name].n for name in network.names(Input)}
         self.clocks: dict[str, Array] = {}

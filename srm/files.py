@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,13 @@ import numpy as np
 import safetensors.numpy
 from scipy import sparse
 
-from srm.checks import Array
+from srm.checks import Array, set_fields
 from srm.coding import Decoder, Encoder
 from srm.convolution import Convolution
 from srm.errors import InputError, SRMError
 from srm.model import Model, Window
 from srm.network import Network, Projection
-from srm.populations import Population
+from srm.populations import Neurons, Population
 from srm.responses import Response
 
 FORMAT = "srm-sim"
@@ -190,4 +190,15 @@ def _build(data: Any, tensors: Mapping[str, Array]) -> Any:
             return dict(_build(body, tensors))
         case "float":
             return float(body)
-    return _KINDS[kind](**{name: _build(item, tensors) for name, item in body.items()})
+    arguments = {name: _build(item, tensors) for name, item in body.items()}
+    if kind == "Neurons" and np.isinf(arguments.get("refractory", 0)).all():
+        return _neurons_that_fire_once(**arguments)
+    return _KINDS[kind](**arguments)
+
+
+def _neurons_that_fire_once(after_spike: Any = None, **parameters: Any) -> Neurons:
+    """A file may give them an after-spike kernel, which the constructor refuses as a slip."""
+    neurons = Neurons(**parameters)
+    checked = replace(neurons, refractory=0.0, after_spike=after_spike)
+    set_fields(neurons, after_spike=checked.after_spike)
+    return neurons

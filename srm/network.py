@@ -1,8 +1,9 @@
 """Networks: named populations, and the projections between them."""
 
+import copy
 import graphlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from types import MappingProxyType
 from typing import Any
 
@@ -14,8 +15,10 @@ from srm.checks import Array
 from srm.convolution import Convolution
 from srm.errors import InputError
 from srm.populations import LIF, Neurons, Population
-from srm.responses import Linear, Response, has_impulse
-from srm.weights import Weights, as_weights, stored, synapse_count
+from srm.responses import Linear, Response, check_response, factored, has_impulse
+from srm.weights import Weights, as_weights, on_entries, repeats, stored, synapse_count, transform
+
+_UNNAMED = Linear()  # the response of a projection that names none
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,20 +27,18 @@ class Projection:
 
     `weights` is (targets, sources): an array, a SciPy sparse matrix or a `Convolution`. `delays`
     is one number, one per source, or one per synapse: shaped like the weights, or like the kernel
-    of a convolution.
+    of a convolution. Sparse entries that repeat a pair are separate synapses. `response` defaults
+    to `Linear()` onto `Neurons`, and must be named onto anything else.
     """
 
     source: str
     target: str
     weights: Weights
     delays: Any = 0.0
-    response: Response = Linear()  # noqa: RUF009  (immutable)
+    response: Response = _UNNAMED
 
     def __post_init__(self) -> None:
-        if not isinstance(self.response, Response):
-            raise InputError(
-                f"{self.label}: response must be one such as srm.Linear(), not {self.response!r}"
-            )
+        check_response(self.response, f"{self.label}: response")
         checks.set_fields(self, weights=as_weights(self.weights, f"the weights of {self.label}"))
         checks.set_fields(self, delays=_as_delays(self.delays, self.weights, self.label))
 
@@ -71,6 +72,30 @@ class Projection:
         delays = np.broadcast_to(delays, values.shape)
         return targets[used], sources[used], values[used], delays[used]
 
+    def canonical(self) -> list["Projection"]:
+        """Return new projections with the same effect, plain responses and no repeated pair."""
+        factor, response = factored(self.response)
+        plain = copy.copy(self)
+        checks.set_fields(plain, response=response)
+        if factor != 1:
+            plain = replace(plain, weights=transform(self.weights, lambda values: values * factor))
+        if (earlier := repeats(plain.weights)) is None:
+            return [plain]
+        entries = sparse.coo_array(plain.weights)
+        if not self.has_synapse_delays:
+            return [replace(plain, weights=entries.tocsr())]
+        parts = []
+        for count in range(earlier.max() + 1):
+            chosen = earlier == count
+            pairs = entries.row[chosen], entries.col[chosen]
+            weights = sparse.coo_array((entries.data[chosen], pairs), entries.shape)
+            delays = sparse.coo_array((self.delays.data[chosen], pairs), entries.shape)
+            parts.append(replace(plain, weights=weights, delays=delays))
+        return parts
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (vars(self), self.response is _UNNAMED)
+
     def __repr__(self) -> str:
         weights = self.weights
         kind = "dense" if isinstance(weights, np.ndarray) else "sparse"
@@ -80,6 +105,13 @@ class Projection:
             f"Projection({self.source!r} -> {self.target!r}, {wiring}, "
             f"delays={delays}, {self.response})"
         )
+
+
+def _restore(values: dict[str, Any], unnamed: bool) -> Projection:
+    """Rebuild a copied or pickled projection, which still knows if it named no response."""
+    projection = object.__new__(Projection)
+    checks.set_fields(projection, **values | ({"response": _UNNAMED} if unnamed else {}))
+    return projection
 
 
 def _as_delays(delays: Any, weights: Weights, label: str) -> Any:
@@ -94,9 +126,10 @@ def _as_delays(delays: Any, weights: Weights, label: str) -> Any:
     if delays.shape != shape:
         raise InputError(
             f"{name} must be one number, one per source ({weights.shape[1]},) or one per synapse "
-            f"{shape}, not shape {delays.shape}"
+            f"{shape}, not shape {delays.shape}; for a list of edges, use connect.on_synapses"
         )
     if not isinstance(weights, sparse.csr_array):
+        _refuse_repeats(delays, weights, name)
         return checks.freeze(delays.toarray()) if sparse.issparse(delays) else delays
     return _on_synapses(delays, weights, name)
 
@@ -111,10 +144,20 @@ def _on_synapses(delays: Any, weights: sparse.csr_array, name: str) -> sparse.cs
     if aligned:
         values = delays.data
     else:
+        _refuse_repeats(delays, weights, name)
         values = delays[weights.tocoo().coords] if weights.nnz else np.zeros(0)
         if sparse.issparse(delays) and np.count_nonzero(values) < delays.count_nonzero():
             raise InputError(f"{name} have entries where the weights have no synapse")
-    return sparse.csr_array((checks.freeze(values), weights.indices, weights.indptr), weights.shape)
+    return on_entries(weights, checks.freeze(values))
+
+
+def _refuse_repeats(delays: Any, weights: Weights, name: str) -> None:
+    """If only one of them repeats a pair, SciPy has probably added up the other's entries."""
+    if sparse.issparse(delays) and (repeats(delays) is not None or repeats(weights) is not None):
+        raise InputError(
+            f"{name} do not list the same edges as the weights, and a pair is repeated; give the "
+            "weights as a coo_array, and the delays as connect.on_synapses(weights, values)"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,6 +194,11 @@ class Network:
             raise InputError(f"{projection.label}: {type(target).__name__} cannot receive spikes")
         if isinstance(target, Neurons) and has_impulse(projection.response):
             raise InputError(f"{projection.label}: only LIF takes Delta; for Neurons, use Step")
+        if projection.response is _UNNAMED and not isinstance(target, Neurons):
+            raise InputError(
+                f"{projection.label}: name the response onto {type(target).__name__}, such as "
+                "response=srm.Delta() or response=srm.Exponential(5)"
+            )
         if projection.weights.shape != (target.n, source.n):
             raise InputError(
                 f"{projection.label}: weights must be (targets, sources) = "
@@ -183,6 +231,15 @@ class Network:
         ]
         return [*self.projections, *own]
 
+    def canonical(self) -> "Network":
+        """Return the same network with each projection in its plainest form.
+
+        A scaled response's factor moves into the weights, so that `response == Linear()` is a
+        sound test. No two projections are the same object, and none repeats a pair.
+        """
+        plain = [part for projection in self.projections for part in projection.canonical()]
+        return Network(self.populations, plain)
+
     def order(self) -> list[str]:
         """Return the populations' names, sources before targets. A cycle is an error."""
         sources = {name: [p.source for p in onto] for name, onto in self.incoming().items()}
@@ -196,7 +253,11 @@ class Network:
 
     def with_population(self, name: str, **parameters: Any) -> "Network":
         """Return a copy in which one population has other parameters."""
-        changed = replace(self.population(name), **parameters)
+        population = self.population(name)
+        known = [field.name for field in fields(population) if field.init]
+        if unknown := [key for key in parameters if key not in known]:
+            raise InputError(f"{name!r} has no parameter {unknown[0]!r}; it has {known}")
+        changed = replace(population, **parameters)
         return Network({**self.populations, name: changed}, self.projections)
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from srm import checks
 from srm.checks import Array, Values
 from srm.errors import InputError, LimitError
-from srm.responses import Response, has_impulse
+from srm.responses import Response, check_response, has_impulse
 
 MAX_NEURONS = 2**31 - 1
 
@@ -60,7 +60,9 @@ class Clock(Population):
     times: Any
 
     def __post_init__(self) -> None:
-        times = np.atleast_1d(checks.constant(self.times, "Clock times"))
+        times = np.atleast_1d(
+            checks.constant(checks.times(self.times, "Clock times"), "Clock times")
+        )
         if times.ndim != 1:
             raise InputError(f"Clock times must be a flat list, not shape {times.shape}")
         checks.set_fields(self, n=len(times), times=times)
@@ -83,10 +85,16 @@ class Neurons(Population):
 
     def __post_init__(self) -> None:
         self._check(threshold="finite and > 0", refractory="≥ 0", deadline="finite or inf")
-        if not isinstance(self.after_spike, Response | None):
-            raise InputError(f"after_spike must be a response or None, not {self.after_spike!r}")
-        if self.after_spike and has_impulse(self.after_spike):
+        if self.after_spike is None:
+            return
+        check_response(self.after_spike, "after_spike")
+        if has_impulse(self.after_spike):
             raise InputError("after_spike cannot be Delta, which only LIF takes")
+        if np.isinf(self.refractory).all():
+            raise InputError(
+                "after_spike shapes a neuron's later spikes, but with refractory=inf, the default, "
+                "it fires only once; give a refractory period, which may be 0"
+            )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,6 +5,7 @@ Each is a sum of `Term`s, which is all that the simulators, plots and exporters 
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from srm.checks import Array
 from srm.errors import InputError
 
 IMPULSE = -1
+_CANCELLED = 2.0**-46  # a sum this small, relative to its parts, is rounding error
 _SAME_TAU = 3e-5  # closer than this, the limit is more accurate than the difference
 
 
@@ -44,7 +46,7 @@ class Response(ABC):
         """Return the terms that sum to this response."""
 
     def __call__(self, s: Any) -> Array:
-        s = np.asarray(s, np.float64)
+        s = checks.real_array(s, "the times of a response").astype(np.float64, copy=False)
         total = np.zeros(s.shape)
         for size, power, rate, onset, late in self.terms():
             if power == IMPULSE:
@@ -192,10 +194,63 @@ class Mixture(Response):
         checks.set_fields(self, responses=responses, factors=factors)
 
     def terms(self) -> tuple[Term, ...]:
-        parts = zip(self.responses, self.factors, strict=True)
-        return tuple(t._replace(size=t.size * f) for part, f in parts for t in part.terms())
+        sizes: dict[Term, list[float]] = {}
+        for part, factor in zip(self.responses, self.factors, strict=True):
+            for term in part.terms():
+                sizes.setdefault(term._replace(size=1.0), []).append(term.size * factor)
+        terms = (shape._replace(size=_total(parts)) for shape, parts in sizes.items())
+        return tuple(term for term in terms if term.size)
+
+
+def _total(parts: list[float]) -> float:
+    """Add numbers up. If they cancel but for rounding, as 0.1 + 0.2 − 0.3 does, return 0."""
+    total = math.fsum(parts)
+    return total if abs(total) > _CANCELLED * math.fsum(map(abs, parts)) else 0.0
 
 
 def has_impulse(response: Response) -> bool:
     """Whether a response makes a membrane jump."""
     return any(term.power == IMPULSE for term in response.terms())
+
+
+def final_slope(response: Response) -> float:
+    """Return the slope that a response keeps for ever, once all its corners have passed."""
+    return _total([term.size for term in response.terms() if term.power == 1 and not term.rate])
+
+
+def factored(response: Response) -> tuple[float, Response]:
+    """Write a response as a factor times a plain response, if it is one, and else as 1 times it."""
+    terms = response.terms()
+    if not terms:
+        return 0.0, next(_ingredients(response), Step())
+    rate = terms[0].rate
+    plain: list[Response] = [Linear(), Step(), Delta(), *_ingredients(response)]
+    for candidate in plain + ([Exponential(1 / rate), Alpha(1 / rate)] if rate else []):
+        own = candidate.terms()
+        if len(own) == len(terms):
+            factor = terms[0].size / own[0].size
+            if all(map(_same, terms, (term._replace(size=term.size * factor) for term in own))):
+                return factor, candidate
+    return 1.0, response
+
+
+def _ingredients(response: Response) -> Iterator[Response]:
+    if isinstance(response, Mixture):
+        for part in response.responses:
+            yield from _ingredients(part)
+    else:
+        yield response
+
+
+def _same(first: Term, second: Term) -> bool:
+    return first[1:] == second[1:] and not _total([first.size, -second.size])
+
+
+def check_response(response: Any, name: str) -> None:
+    """Refuse anything but a response whose terms the simulators can follow."""
+    if not isinstance(response, Response):
+        raise InputError(f"{name} must be one such as srm.Exponential(5), not {response!r}")
+    for term in response.terms():
+        finite = math.isfinite(term.size + term.rate + term.onset)
+        if not finite or term.power not in (IMPULSE, 0, 1) or min(term.rate, term.onset) < 0:
+            raise InputError(f"{name} has a term that cannot be simulated: {term}")

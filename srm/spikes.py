@@ -19,7 +19,8 @@ class Spikes:
     neurons: Any
 
     def __post_init__(self) -> None:
-        times = np.atleast_1d(checks.constant(self.times, "spike times", "finite or inf"))
+        times = checks.times(self.times, "spike times")
+        times = np.atleast_1d(checks.constant(times, "spike times", "finite or inf"))
         neurons = checks.indices(self.neurons, "the neurons of spikes", 0, MAX_NEURONS)
         if times.shape != neurons.shape:
             raise InputError(
@@ -38,7 +39,7 @@ class Spikes:
         """Return `Spikes` as they are, or make them from one time per neuron, inf for none."""
         if isinstance(spikes, Spikes):
             return spikes
-        times = checks.real_array(spikes, "spike times")
+        times = checks.times(spikes, "spike times")
         if times.ndim == 0 or times.size != times.shape[-1]:
             raise InputError(
                 f"expected srm.Spikes, or one time per neuron, not shape {times.shape}"
@@ -62,6 +63,7 @@ class Spikes:
 
     def trains(self, n: int) -> list[Any]:
         """Return the spike times of each of `n` neurons."""
+        checks.integer(n, "the number of trains", int(self.neurons.max(initial=0)) + 1)
         order = np.argsort(self.neurons, kind="stable")
         return np.split(self.times[order], np.searchsorted(self.neurons[order], np.arange(1, n)))
 

@@ -15,7 +15,11 @@ Weights: TypeAlias = Array | sparse.csr_array | Convolution
 
 
 def as_weights(values: Any, name: str, rule: str = "finite") -> Weights:
-    """Return a checked, read-only copy. A sparse matrix becomes CSR with sorted columns."""
+    """Return a checked, read-only copy.
+
+    A sparse matrix becomes CSR with sorted columns. Entries that repeat a pair stay apart, in the
+    order given.
+    """
     if isinstance(values, Convolution):
         return values
     if not sparse.issparse(values):
@@ -29,7 +33,7 @@ def as_weights(values: Any, name: str, rule: str = "finite") -> Weights:
         matrix = _copy_as_csr(values)
     except ValueError as error:
         raise InputError(f"{name} is not a valid sparse matrix: {error}") from error
-    matrix.sum_duplicates()
+    matrix.has_canonical_format = True  # or SciPy would add the repeats up, in place
     checks.check(matrix.data, name, rule)
     for part in (matrix.data, matrix.indices, matrix.indptr):
         checks.freeze(part)
@@ -42,10 +46,37 @@ def _copy_as_csr(values: Any) -> sparse.csr_array:
         values.check_format(full_check=True)
         if (np.diff(values.indptr) < 0).any():  # SciPy skips this if the last is not positive
             raise ValueError("its row starts decrease")
-    given, copy = sparse.csr_array(values), values.format == "csr" or None
+    given = values if values.format == "csr" and values.has_sorted_indices else _sorted(values)
+    copy = given is values or None
     index = np.int32 if max(*given.shape, given.nnz) < 2**31 else np.int64
     parts = (given.data, np.float64), (given.indices, index), (given.indptr, index)
     return sparse.csr_array(tuple(np.array(x, kind, copy=copy) for x, kind in parts), given.shape)
+
+
+def _sorted(values: Any) -> sparse.csr_array:
+    """Order the entries by row and column, without adding up those that repeat a pair."""
+    entries = values.tocoo(copy=False)
+    merged = sparse.csr_array(entries)
+    if merged.nnz == entries.nnz:
+        merged.sort_indices()
+        return merged
+    rows, columns = entries.coords
+    order = np.lexsort((columns, rows))
+    starts = np.searchsorted(rows[order], np.arange(values.shape[0] + 1))
+    return sparse.csr_array((entries.data[order], columns[order], starts), values.shape)
+
+
+def repeats(weights: Any) -> Array | None:
+    """Count the earlier entries of each entry's pair, or return None if no pair is repeated."""
+    if not sparse.issparse(weights):
+        return None
+    new_pair = np.ones(weights.nnz + 1, bool)
+    np.not_equal(weights.indices[1:], weights.indices[:-1], out=new_pair[1:-1])
+    new_pair[weights.indptr] = True
+    if new_pair.all():
+        return None
+    places = np.arange(weights.nnz)
+    return places - np.maximum.accumulate(places * new_pair[:-1])
 
 
 def stored(weights: Weights) -> Array:
@@ -62,7 +93,14 @@ def transform(weights: Weights, function: Callable[[Array], Array]) -> Weights:
         return weights.with_kernel(values)
     if isinstance(weights, np.ndarray):
         return values
-    return sparse.csr_array((values, weights.indices, weights.indptr), weights.shape)
+    return on_entries(weights, values)
+
+
+def on_entries(matrix: sparse.csr_array, values: Array) -> sparse.csr_array:
+    """Return a matrix with the same entries, repeated ones too, and other values."""
+    other = sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+    other.has_canonical_format = matrix.has_canonical_format
+    return other
 
 
 def multiply(weights: Weights, values: Array) -> Array:
@@ -140,8 +178,10 @@ def fan_in(weights: Weights) -> int:
 
 def fan_out(weights: Weights) -> Array:
     """Count each source's synapses with a non-zero weight."""
-    if not isinstance(weights, Convolution):
+    if isinstance(weights, np.ndarray):
         return (weights != 0).sum(axis=0)
+    if not isinstance(weights, Convolution):
+        return np.bincount(weights.indices[weights.data != 0], minlength=weights.shape[1])
     cells, sites, taps, shifts, targets = weights.layout
     used = weights.by_tap(weights.kernel != 0).reshape(weights.groups, -1, len(taps))
     wired = (targets >= 0).reshape(len(sites), weights.groups, -1).swapaxes(0, 1)

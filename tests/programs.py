@@ -1,6 +1,7 @@
 """Small programs of each kind, with samples."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -85,6 +86,14 @@ def leaky_network(response=DECAY, scale=2.0, rest=0.5, delays=1.0):
     return srm.Network({"in": srm.Input(6), "cells": cells}, projections), rng.uniform(
         0, 20, (4, 6)
     )
+
+
+def respelled(network):
+    """Return the same network with each projection listed twice, and a factor on its response."""
+    halves = [
+        replace(p, weights=p.weights / 8, response=4 * p.response) for p in network.projections
+    ]
+    return srm.Network(network.populations, halves * 2)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Exports, run in the real Lava, netx, NIR and snnTorch."""
 
+import contextlib
 import importlib.util
 import json
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import nir
 import numpy as np
 import programs
+import psutil
 import pytest
 import torch
 from snntorch.import_nir import import_from_nir
@@ -145,3 +147,48 @@ def test_public_nir_files(corpus):
     np.testing.assert_allclose(run.spikes["1"].times / 1e-4, [460, 510, 710, 760], atol=1)
     for name in ("two_lif_neurons", "cnn_sinabs", "braille_noDelay_bias_zero"):
         assert hw.from_nir(corpus / f"nir/{name}.nir").synapse_count
+
+
+def test_nir_takes_scaled_and_repeated_projections():
+    net, _ = programs.leaky_network()
+    inputs = {"n0_input": srm.Spikes(np.arange(1, 40, 3.0), np.arange(13) % 6)}
+    plain, respelled = (
+        srm.simulate(hw.from_nir(hw.to_nir(own)), inputs, 50).spikes["cells"]
+        for own in (net, programs.respelled(net))
+    )
+    assert len(plain) > 5
+    np.testing.assert_allclose(respelled.times, plain.times)
+
+
+def test_export_arguments_that_cannot_be_obeyed_are_refused():
+    (program, x), (net, _) = programs.program("deep"), programs.leaky_network()
+    for call, cause in [
+        (lambda: hw.to_nir(program, dt=0.1), "dt"),
+        (lambda: hw.to_nir(program, unit=1e-3), "unit"),
+        (lambda: hw.to_nir(net, dt=0), "dt"),
+        (lambda: hw.from_nir(hw.to_nir(net), dt=0), "dt"),
+        (lambda: hw.to_snntorch(program)(x + 5), "range"),
+        (lambda: hw.to_lava(program).run(x, timeout=-1), "timeout"),
+        (lambda: hw.to_lava(program).run(x, python="no such python"), "python"),
+    ]:
+        with pytest.raises(srm.InputError, match=cause):
+            call()
+
+
+def test_a_timeout_ends_every_process_without_process_groups(tmp_path, monkeypatch):
+    monkeypatch.delattr("os.killpg", raising=False)
+    script, record = tmp_path / "stuck.py", tmp_path / "pid"
+    script.write_text(
+        "import pathlib, subprocess, sys\n"
+        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(60)'])\n"
+        f"pathlib.Path({str(record)!r}).write_text(str(child.pid))\n"
+        "child.wait()\n"
+    )
+    monkeypatch.setattr("srm_hardware.standalone.__file__", str(script))
+    program, x = programs.program("deep")
+    with pytest.raises(srm.LimitError, match="2 seconds"):
+        hw.to_lava(program).run(x, timeout=2)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int(record.read_text()))
+        psutil.wait_procs([child], 1)
+        assert child.status() == psutil.STATUS_ZOMBIE

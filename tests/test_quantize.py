@@ -208,3 +208,61 @@ def test_jumps_onto_the_threshold_fire():
     assert np.bincount(spikes.neurons) == pytest.approx([200, 28, 200], abs=3)
     with pytest.raises(srm.InputError, match="give dt"):
         hw.quantize(net.with_population("cells", tau=1e9))
+
+
+def test_scaled_and_repeated_projections_keep_their_spikes():
+    net, x = programs.single_spike_network()
+    program = hw.quantize(programs.respelled(net), x, 128)
+    error = program(x) - srm.first_spikes(net, {"in": x})["out"]
+    assert np.abs(error).max() < 1.5 / program.timing["out"][1]
+    net, x = programs.leaky_network()
+    ours, exact = hw.quantize(programs.respelled(net), dt=0.05)(x), hw.quantize(net, dt=0.05)(x)
+    assert np.isfinite(exact).any()
+    np.testing.assert_allclose(ours, exact, atol=0.15)
+
+
+def test_a_leaky_program_lasts_as_long_as_its_calibration():
+    net, x = programs.leaky_network(rest=0)
+    program, late = hw.quantize(net, x + 500, dt=0.125), x + 500
+    np.testing.assert_allclose(program(late), program(x) + 500, atol=0.13)
+
+
+def test_a_model_refuses_spike_times_outside_its_steps():
+    net, x = programs.single_spike_network()
+    model = srm.Model(net, [srm.Encoder("in", (6,))], [srm.Decoder("out", (3,))])
+    program = hw.quantize(model, np.minimum(x, 1))
+    np.testing.assert_array_equal(program(x), hw.quantize(net, np.minimum(x, 1))(x))
+    for shift in (-1, 100):
+        with pytest.raises(srm.WindowError, match="outside the program's steps"):
+            program(x + shift)
+
+
+def leaky():
+    return programs.leaky_network()[0]
+
+
+def deep_sweep(**options):
+    model, x = programs.converted("deep")
+    return hw.sweep(model, x, x[:2], **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: hw.quantize(*programs.converted("deep"), output_steps=0), "output_steps"),
+        (lambda: hw.quantize(leaky(), output_steps=8), "output_steps"),
+        (lambda: hw.quantize(leaky(), steps=8, dt=0.1), "steps and dt"),
+        (lambda: hw.quantize(leaky(), np.zeros((2, 7))), "shape"),
+        (lambda: hw.quantize(leaky()).simulate({"in": [1e6] * 6}, 10), "after the run"),
+        (lambda: hw.quantize(leaky(), np.ones((2, 6), bool)), "True and False"),
+        (lambda: hw.quantize(leaky())(np.ones((2, 6), bool)), "True and False"),
+        (lambda: hw.quantize(leaky()).simulate([1] * 6, 10), "dict"),
+        (lambda: programs.program("single")[0].simulate({"clock": [1]}, 10), "not an input"),
+        (lambda: hw.report(programs.program("single")[0].layers, None, None), "Program"),
+        (lambda: deep_sweep(steps=8), "steps"),
+        (lambda: deep_sweep(labels=[0, -1]), "labels"),
+    ],
+)
+def test_arguments_that_cannot_be_obeyed_are_refused(call, cause):
+    with pytest.raises(srm.InputError, match=cause):
+        call()

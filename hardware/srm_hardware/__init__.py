@@ -12,7 +12,7 @@ from srm_hardware.emulator import OverflowWarning
 from srm_hardware.lava_export import LavaExport
 from srm_hardware.netx_export import NetxExport
 from srm_hardware.peers import ExportError, RoundingWarning
-from srm_hardware.program import Program
+from srm_hardware.program import Program, as_program
 from srm_hardware.quantization import quantize
 
 __all__ = [
@@ -35,15 +35,15 @@ __all__ = [
 
 def to_lava(program: Program, path: PathLike | None = None) -> LavaExport:
     """Return the program as stock Lava processes, with `run`, `spikes`, `build` and `save`."""
-    exported = LavaExport(_as_program(program))
-    if path:
+    exported = LavaExport(as_program(program))
+    if path is not None:
         exported.save(path)
     return exported
 
 
 def to_netx(program: Program, path: PathLike) -> NetxExport:
     """Write a chain of layers as a netx file. The result has `run(x)` and `spikes(x)`."""
-    exported = NetxExport(_as_program(program))
+    exported = NetxExport(as_program(program))
     exported.save(path)
     return exported
 
@@ -58,18 +58,23 @@ def to_nir(
     """Return a `nir.NIRGraph`, and write it if there is a `path`.
 
     A `Network` is not quantised. Its times are multiplied by `unit` (1e-3 turns ms into seconds),
-    and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4.
+    and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4. A `Program`
+    takes neither, since `quantize` has set its step.
     """
     nir = require("nir", "hardware")
     from srm_hardware import nir_export
 
+    unit = srm.checks.number(unit, "unit", "finite and > 0")
     if isinstance(thing, srm.Network):
-        unit = srm.checks.number(unit, "unit", "finite and > 0")
-        dt = srm.checks.number(dt or nir_export.STEP / unit, "dt", "finite and > 0")
-        graph = nir_export.network_to_nir(thing, dt, unit)
+        dt = nir_export.STEP / unit if dt is None else dt
+        dt = srm.checks.number(dt, "dt", "finite and > 0")
+        graph = nir_export.network_to_nir(thing.canonical(), dt, unit)
     else:
-        graph = nir_export.program_to_nir(_as_program(thing))
-    if path:
+        program = as_program(thing)
+        if dt is not None or unit != 1:
+            raise srm.InputError("dt and unit are for a Network; quantize sets a Program's step")
+        graph = nir_export.program_to_nir(program)
+    if path is not None:
         with replacing(path) as draft:
             nir.write(draft, graph)
     return graph
@@ -89,7 +94,7 @@ def from_nir(source: Any, dt: float | None = None) -> srm.Network:
             source = nir.read(source)
         except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:
             raise srm.InputError(f"cannot read {source} as a NIR graph: {error}") from error
-    return from_graph(source, dt and srm.checks.number(dt, "dt", "finite and > 0"))
+    return from_graph(source, dt if dt is None else srm.checks.number(dt, "dt", "finite and > 0"))
 
 
 def to_snntorch(program: Program) -> Any:
@@ -97,13 +102,7 @@ def to_snntorch(program: Program) -> Any:
     require("snntorch", "snntorch")
     from srm_hardware.snntorch_export import SnnTorchProgram
 
-    return SnnTorchProgram(_as_program(program))
-
-
-def _as_program(given: Any) -> Program:
-    if not isinstance(given, Program):
-        raise srm.InputError(f"expected a Program, not {type(given).__name__}; call quantize first")
-    return given
+    return SnnTorchProgram(as_program(program))
 
 
 def to_brian2(
@@ -113,7 +112,8 @@ def to_brian2(
     require("brian2", "brian2")
     from srm_hardware.brian import BrianNetwork
 
-    return BrianNetwork(as_network(network), inputs, srm.checks.number(dt, "dt", "finite and > 0"))
+    dt = srm.checks.number(dt, "dt, in ms,", "finite and > 0")
+    return BrianNetwork(as_network(network).canonical(), inputs, dt)
 
 
 def to_nest(
@@ -130,4 +130,7 @@ def to_nest(
     require("nest", "nest")
     from srm_hardware.nest_simulator import NestNetwork
 
-    return NestNetwork(as_network(network), inputs, resolution, threads)
+    if resolution is not None:
+        resolution = srm.checks.number(resolution, "resolution, in ms,", "finite and > 0")
+    threads = srm.checks.integer(threads, "threads")
+    return NestNetwork(as_network(network).canonical(), inputs, resolution, threads)

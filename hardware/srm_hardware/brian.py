@@ -40,9 +40,18 @@ class BrianNetwork(brian2.Network):
         for projection in projections:
             (self._connect if projection.source in self.groups else self._add_noise)(projection)
 
+    def run(self, duration: Any, *arguments: Any, **options: Any) -> None:
+        """As `brian2.Network.run`, so `duration` has a unit."""
+        if not isinstance(duration, brian2.Quantity) or not duration.has_same_dimensions(ms):
+            raise srm.InputError(
+                f"duration must be a Brian2 time, such as 10 * brian2.ms, not {duration!r}"
+            )
+        level = options.pop("level", 0) + 1  # Brian2 looks for names in its caller's frame
+        super().run(duration, *arguments, level=level, **options)
+
     def spikes(self) -> dict[str, srm.Spikes]:
         """Return what the monitors have recorded, in ms."""
-        return {name: srm.Spikes(m.t / ms, m.i[:]) for name, m in self.monitors.items()}
+        return {name: srm.Spikes(np.asarray(m.t / ms), m.i[:]) for name, m in self.monitors.items()}
 
     def _generator(self, name: str, n: int, train: srm.Spikes) -> Any:
         steps = np.round(train.times / self._step)

@@ -1,7 +1,7 @@
 """What a program would cost on a chip, and how far it is from the exact model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from srm.tables import render
 from srm.units import is_converted
 from srm.weights import synapse_count
 from srm_hardware.chips import CHIPS, CORES_PER_CHIP, count_cores
-from srm_hardware.program import Program
+from srm_hardware.program import Program, as_program
 from srm_hardware.quantization import quantize
 
 ENERGY_SOURCE = "Davies et al., IEEE Micro 38(1), 2018: pre-silicon figures for Loihi 1"
@@ -102,8 +102,13 @@ def report(
     *,
     progress: Progress | None = None,
 ) -> Deployment:
-    """Emulate samples that were kept apart from calibration, and compare with the exact model."""
-    exact = _exact_outputs(model, x, threads)
+    """Emulate samples that were kept apart from calibration, and compare with the exact model.
+
+    Of several outputs, the first is compared.
+    """
+    program, exact = as_program(program), _exact_outputs(model, x, threads)
+    if [d.shape for d in program.decoders] != [d.shape for d in model.decoders]:
+        raise srm.InputError("the program's outputs differ in shape from this model's")
     result, count = program.emulate(x, threads, progress=progress), len(exact)
     spikes, arrivals, active, early, overflows = (sum(own.values()) / count for own in result[1:])
     neurons = sum(layer.size for layer in program.layers.values())
@@ -178,15 +183,21 @@ def sweep(
     *,
     steps: Sequence[int] = (2, 4, 8, 16, 32, 64),
     weight_bits: Sequence[int] = (2, 3, 4, 6, 8),
-    jitter: Sequence[float] = (0, 1, 2, 4, 8),
+    jitter: Sequence[float] | None = None,
     threads: int | None = None,
 ) -> Sweep:
     """Vary one setting at a time from 64 steps, 8 bits and no jitter.
 
-    Without `labels`, accuracy is agreement with the exact model. Jitter needs a converted one.
+    Without `labels`, accuracy is agreement with the exact model. Jitter needs a converted one,
+    and is then by default 0, 1, 2, 4 and 8 steps.
     """
-    exact = _classes(model, _exact_outputs(model, x, threads))
-    labels = exact if labels is None else checks.real_array(labels, "labels").ravel()
+    outputs = _exact_outputs(model, x, threads)
+    exact = _classes(model, outputs)
+    if jitter is None:
+        jitter = (0, 1, 2, 4, 8) if is_converted(model) else (0,)
+    steps, weight_bits = _listed(steps, "steps"), _listed(weight_bits, "weight_bits")
+    jitter = _listed(jitter, "jitter")
+    labels = exact if labels is None else _labels(labels, outputs[0].size)
     if len(labels) != len(exact):
         raise srm.InputError(f"there are {len(exact)} samples, but {len(labels)} labels")
 
@@ -199,8 +210,20 @@ def sweep(
     curves: Any = {
         "steps per window": {value: accuracy(steps=value) for value in steps},
         "weight bits": {value: accuracy(bits=value) for value in weight_bits},
-        "jitter, in steps": {
-            value: accuracy(jitter=value) for value in jitter if not value or is_converted(model)
-        },
+        "jitter, in steps": {value: accuracy(jitter=value) for value in jitter},
     }
     return Sweep(curves, float((exact == labels).mean()))
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if not isinstance(values, Iterable) or isinstance(values, str | Mapping):
+        raise srm.InputError(f"{name} must be a list of the values to try, not {values!r}")
+    return list(values)
+
+
+def _labels(given: Any, outputs: int) -> Array:
+    """Return class numbers. A lone output has two classes, which may be False and True."""
+    labels = checks.real_array(given, "labels")
+    return checks.indices(
+        labels.astype(float) if outputs == 1 else labels, "labels", 0, max(outputs, 2)
+    )

@@ -45,7 +45,7 @@ def lower(
     if noise := network.names(srm.Poisson):
         raise ExportError(f"Loihi has no Poisson neurons; make {noise} an Input")
     leaky, incoming = bool(network.names(srm.LIF)), network.incoming()
-    start, span = (0.0, 0.0) if leaky else _span(network, times)
+    start, span = (0.0, _last_input(times)) if leaky else _span(network, times)
     dt = dt or (_leaky_step(network, steps) if leaky else span / steps)
     zero = 1 - start / dt  # the step of time 0
     timing = dict.fromkeys(network.names(srm.Input, srm.Clock), (zero, 1 / dt))
@@ -60,12 +60,17 @@ def lower(
             leads = [(p, arrival - timing[p.source][0]) for p in incoming[name]]
         _add(wiring, network, name, rule, leads, timing, top_weight)
     latest = max(origin for origin, _ in timing.values()) + start / dt
-    period = math.ceil(latest + (16 * steps if leaky else _SPARE * span / dt)) + 1
+    period = math.ceil(latest + max(16 * steps * leaky, _SPARE * span / dt)) + 1
     encoders, decoders = _codings(thing, start, start + period * dt)
     ports = [Port(_in_steps(encoder, timing), 1, period) for encoder in encoders]
     decoders = [_in_steps(decoder, timing) for decoder in decoders]
     return wiring.program(
-        ports=ports, decoders=decoders, period=period, timing=timing, resets=not leaky
+        ports=ports,
+        decoders=decoders,
+        period=period,
+        timing=timing,
+        resets=not leaky,
+        takes_times=isinstance(thing, srm.Network),
     )
 
 
@@ -80,6 +85,14 @@ def _span(network: srm.Network, times: Mapping[str, Array] | None) -> tuple[floa
     start, end = min(own.min() for own in fired), max(np.quantile(own, 0.999) for own in fired)
     start = 0.0 if 0 < start < end / 4 else start
     return float(start), float(end - start) or 1.0
+
+
+def _last_input(times: Mapping[str, Array] | None) -> float:
+    """Return the time of the calibration samples' last spike, or 0 without any."""
+    for own in (times or {}).values():
+        srm.checks.check(own, "the calibration times of LIF, which starts at 0,", "≥ 0")
+    ends = [own.max(where=own < np.inf, initial=0) for own in (times or {}).values()]
+    return float(max(ends, default=0))
 
 
 def _leaky_step(network: srm.Network, steps: int) -> float:

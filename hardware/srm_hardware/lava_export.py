@@ -1,8 +1,8 @@
 """Export to stock Lava processes, and running an export in a Python that has Lava."""
 
+import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 import srm
 from srm.checks import Array
@@ -30,7 +31,7 @@ class LavaExport:
     """A program as the arguments of Lava's processes. Making and saving it needs no Lava."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.arrays = program, dict[str, Array]()
+        self._program, self.arrays = program, dict[str, Array]()
         self.coding = coding_of(program)
         parts = [part for projection in program.projections for part in in_bytes(projection)]
         self.description = {
@@ -39,6 +40,11 @@ class LavaExport:
             "layers": {name: self._layer(name) for name in program.layers},
             "connections": [self._connection(*part) for part in parts],
         }
+
+    @property
+    def program(self) -> Program:
+        """The program that was exported."""
+        return self._program
 
     def _store(self, values: Any, kind: type) -> str:
         key = str(len(self.arrays))
@@ -112,35 +118,52 @@ class LavaExport:
         return spikes
 
     def _run(self, x: Any, spikes: bool, python: Any, timeout: float | None) -> dict[str, Array]:
-        """Lava starts a process for each of its own, so it runs in a group that can be ended."""
+        if timeout is not None:
+            timeout = srm.checks.number(timeout, "timeout, in seconds,", "finite and > 0")
+        python = sys.executable if python is None else python
+        if not isinstance(python, str | os.PathLike):
+            raise srm.InputError(f"python must be the path of an interpreter, not {python!r}")
         batches = as_batches(x, [port.encoder for port in self.program.ports])
         self.program.encode(batches)  # refuses samples out of range
         with tempfile.TemporaryDirectory() as folder:
             export, samples, outputs = (Path(folder, n) for n in ("export", "x.npz", "y.npz"))
             self.save(export)
             write_arrays(batches, samples)
-            command = [python or sys.executable, standalone.__file__, export, samples, outputs]
+            command = [python, standalone.__file__, export, samples, outputs]
             _call([*command, *["--spikes"] * spikes], timeout)
             with np.load(outputs) as results:
                 return dict(results)
 
 
 def _call(command: list[Any], timeout: float | None) -> None:
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        try:  # in its own session, so that Ctrl-C leaves the ending of its processes to us
+            process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
+        except OSError as error:
+            raise srm.InputError(f"cannot run python={command[0]!r}: {error}") from error
         try:
             failed = process.wait(timeout)
         except subprocess.TimeoutExpired as error:
             raise srm.LimitError(f"Lava did not finish in {timeout:g} seconds") from error
         finally:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                _kill_tree(psutil.Process(process.pid))
+                process.wait()
         log.seek(0)
         report = log.read()[-2000:]
     if failed and "No module named" in report:
         raise _no_lava(report.splitlines()[-1])
     if failed:
         raise srm.SRMError(f"Lava failed:\n{report}")
+
+
+def _kill_tree(process: psutil.Process) -> None:
+    """End a process and its descendants, since Lava starts one for each of its own."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process.suspend()  # so that it starts no more
+        for child in process.children():
+            _kill_tree(child)
+        process.kill()
 
 
 def _no_lava(cause: Any) -> srm.MissingExtraError:

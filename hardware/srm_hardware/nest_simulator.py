@@ -34,7 +34,8 @@ class NestNetwork:
             raise ExportError(f"NEST has no precise Spike Response Model for {others}; use LIF")
         cells = {n: _neuron_model(n, network, incoming[n]) for n in network.names(srm.LIF)}
         private = [n for n in network.names(srm.Poisson) if is_private_noise(network, n)]
-        self.resolution = _resolution(network, trains, resolution)
+        self._resolution = _resolution(network, trains, resolution)
+        self._ahead = 0.0  # how far NEST, which takes whole steps, is past the time asked for
         self.notes = ["NEST can miss a crossing that comes and goes within a step"]
         self.notes += ["NEST draws other Poisson spikes"] * bool(network.names(srm.Poisson))
         nest.ResetKernel()
@@ -56,21 +57,33 @@ class NestNetwork:
         self.recorders = {name: nest.Create("spike_recorder") for name in cells}
         for name, recorder in self.recorders.items():
             nest.Connect(self.nodes[name], recorder)
-        for index, projection in enumerate(network.projections):
-            self._connect(projection, f"projection{index}", projection.source in private)
+        outgoing: dict[str, list[Any]] = {}
+        for p in network.projections:
+            outgoing.setdefault(p.source, []).append(self._synapses(p, p.source in private))
+        for index, parts in enumerate(outgoing.values()):  # a generator takes one synapse model
+            _connect(f"source{index}", parts, self.resolution)
+
+    @property
+    def resolution(self) -> float:
+        """NEST's step, in ms."""
+        return self._resolution
 
     def run(self, duration: float) -> dict[str, srm.Spikes]:
-        """Call `nest.Simulate`, and return the neurons' spikes so far."""
-        nest.Simulate(math.ceil(duration / self.resolution - 1e-9) * self.resolution)
+        """Simulate `duration` ms more, and return the neurons' spikes so far."""
+        missing = srm.checks.number(duration, "duration, in ms,", "finite and ≥ 0") - self._ahead
+        simulated = max(math.ceil(missing / self.resolution - 1e-9), 0) * self.resolution
+        nest.Simulate(simulated)
+        self._ahead = simulated - missing if off_grid(missing, self.resolution) else 0.0
         return self.spikes()
 
     def spikes(self) -> dict[str, srm.Spikes]:
-        """Return what the recorders hold."""
-        events = {name: recorder.events for name, recorder in self.recorders.items()}
-        return {
-            name: srm.Spikes(own["times"], np.array(own["senders"]) - self.nodes[name][0].global_id)
-            for name, own in events.items()
-        }
+        """Return what the recorders hold, up to the end of the last run."""
+        end, spikes = nest.biological_time - self._ahead if self._ahead else np.inf, {}
+        for name, recorder in self.recorders.items():
+            times, senders = (np.array(recorder.events[key]) for key in ("times", "senders"))
+            neurons = senders - self.nodes[name][0].global_id
+            spikes[name] = srm.Spikes(times[times <= end], neurons[times <= end])
+        return spikes
 
     def _poisson(self, population: Any, private: bool) -> Any:
         """A generator gives each target other spikes, so shared ones pass through parrots."""
@@ -82,25 +95,29 @@ class NestNetwork:
         nest.Connect(generators, parrots, "one_to_one", {"delay": self.resolution})
         return parrots
 
-    def _connect(self, projection: srm.Projection, model: str, private: bool) -> None:
+    def _synapses(self, projection: srm.Projection, private: bool) -> tuple[Any, ...]:
+        """Return each synapse's sending node, receiving node, weight and delay."""
         targets, sources, weights, delays = projection.synapses()
-        if not len(weights):
-            return
         senders = np.array(self.nodes[projection.source].tolist())[0 if private else sources]
-        senders = np.broadcast_to(senders, targets.shape).copy()
         receivers = np.array(self.nodes[projection.target].tolist())[targets]
-        between_steps = bool(off_grid(delays, self.resolution))
-        nest.CopyModel("cont_delay_synapse" if between_steps else "static_synapse", model)
-        settings = {"synapse_model": model, "weight": np.array(weights), "delay": np.array(delays)}
-        nest.Connect(senders, receivers, "one_to_one", settings)
-        if between_steps:  # Connect rounds even these delays, but setting them does not
-            made = nest.GetConnections(synapse_model=model)
-            ends = made.get(["target", "source"])
-            exact = np.empty(len(delays))
-            exact[np.lexsort([np.ravel(ends[end]) for end in ("target", "source")])] = delays[
-                np.lexsort((receivers, senders))
-            ]
-            made.set([{"delay": delay} for delay in exact.tolist()])
+        return np.broadcast_to(senders, targets.shape), receivers, weights, delays
+
+
+def _connect(model: str, parts: list[Any], resolution: float) -> None:
+    """Make the synapses of one population's projections, under a new synapse model."""
+    senders, receivers, weights, delays = map(np.concatenate, zip(*parts, strict=True))
+    if not len(weights):
+        return
+    between_steps = bool(off_grid(delays, resolution))
+    nest.CopyModel("cont_delay_synapse" if between_steps else "static_synapse", model)
+    settings = {"synapse_model": model, "weight": weights, "delay": delays}
+    nest.Connect(senders, receivers, "one_to_one", settings)
+    if between_steps:  # Connect rounds even these delays, but setting them does not
+        made = nest.GetConnections(synapse_model=model)
+        keys = [np.ravel(made.get(key)) for key in ("weight", "target", "source")]
+        exact = np.empty(len(delays))
+        exact[np.lexsort(keys)] = delays[np.lexsort((weights, receivers, senders))]
+        made.set([{"delay": delay} for delay in exact.tolist()])
 
 
 def _neuron_model(
@@ -133,6 +150,8 @@ def _resolution(
     network: srm.Network, trains: Mapping[str, srm.Spikes], given: float | None
 ) -> float:
     """Return the longest step that divides the refractory periods, and if possible the delays."""
+    if given and (given * _TICS_PER_MS < 1 or off_grid(given, 1 / _TICS_PER_MS)):
+        raise ExportError(f"resolution must be a multiple of 1/{_TICS_PER_MS} ms, not {given:g}")
     pauses = {n: network.populations[n].each("refractory") for n in network.names(srm.LIF)}
     spans = {f"the refractory period of {name!r}": own for name, own in pauses.items()}
     spans |= {f"a delay of {p.label}": np.unique(p.synapses()[3]) for p in network.projections}

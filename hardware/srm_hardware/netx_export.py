@@ -19,7 +19,7 @@ class NetxExport(LavaExport):
     """A program as netx's layers. `run` and `spikes` go through the real loader."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self._program = program
         links, plane, steps = as_chain(program)
         size, places = program.lines[program.ports[0].encoder.population], int(np.prod(plane))
         clock = sorted(set(steps))

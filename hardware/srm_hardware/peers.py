@@ -17,14 +17,21 @@ class RoundingWarning(UserWarning):
     """A target rounds a value, so its result will differ."""
 
 
+def named_spikes(inputs: Mapping[str, Any] | None) -> dict[str, srm.Spikes]:
+    """Return a caller's inputs as `Spikes`, by population."""
+    if not isinstance(inputs, Mapping | None):
+        raise srm.InputError(f"inputs must be a dict by population, not {type(inputs).__name__}")
+    return {name: srm.Spikes.of(given) for name, given in (inputs or {}).items()}
+
+
 def given_spikes(network: srm.Network, inputs: Mapping[str, Any] | None) -> dict[str, srm.Spikes]:
     """Return the spikes of every `Input` and `Clock`."""
     trains = {name: srm.Spikes([], []) for name in network.names(srm.Input)}
-    for name, given in (inputs or {}).items():
+    for name, given in named_spikes(inputs).items():
         if name not in trains:
             raise srm.InputError(f"{name!r} is not an Input; the inputs are {list(trains)}")
-        trains[name] = srm.Spikes.of(given)
-        trains[name].check_fit(network, name)
+        given.check_fit(network, name)
+        trains[name] = given
     for name, population in network.populations.items():
         if isinstance(population, srm.Clock):
             trains[name] = srm.Spikes.of(population.times)

@@ -10,12 +10,12 @@ import numpy as np
 import srm
 from srm import checks
 from srm.checks import Array
-from srm.coding import as_batches, encode_checked
+from srm.coding import as_batches, encode_checked, refusal
 from srm.feedforward import batch_size
 from srm.parallel import Progress, run_in_chunks
 from srm.weights import stored, transform
 from srm_hardware import emulator
-from srm_hardware.peers import ExportError
+from srm_hardware.peers import ExportError, named_spikes
 
 UNITY = 4096  # of the decays
 MAX_THRESHOLD = 2**17 - 1
@@ -24,6 +24,7 @@ MAX_WIDE_WEIGHT = 127 * 256 + 127  # as two synapses
 MAX_BIAS = 2**12 - 1
 MAX_DELAY = 62
 _CHUNK_UPDATES = 1 << 26
+_OUTSIDE = "input {!r} spikes outside the program's steps; quantize with calibration like this"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,10 @@ class Layer:
 
 
 class Port(NamedTuple):
-    """An input. Its encoder gives steps, which are rounded and kept from `first` to `last`."""
+    """An input. Its encoder gives steps, which are rounded and lie from `first` to `last`.
+
+    A converted model's values are clipped to that range. Spike times outside it are refused.
+    """
 
     encoder: srm.Encoder
     first: int
@@ -71,6 +75,7 @@ class Program:
     zero_steps: Mapping[str, int] = field(default_factory=dict)  # of sources that always spike
     timing: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # step = a + b·time
     resets: bool = True
+    takes_times: bool = False  # whether samples are spike times, and not values
 
     def __post_init__(self) -> None:
         for name, layer in self.layers.items():
@@ -105,10 +110,16 @@ class Program:
         rows, parts = rows or slice(0, batch_size(batches)), []
         for encoder, first, last in self.ports:
             values = batches[encoder.population][rows]
+            if self.takes_times:
+                values = checks.times(values, f"input {encoder.population!r}")
             silent = values.reshape(len(values), -1) == np.inf if self.timing else False
-            if np.any(silent):
-                values = np.where(values == np.inf, np.max(encoder.high), values)
-            steps = np.clip(np.rint(encode_checked(encoder, values, rows.start)), first, last)
+            if np.any(silent):  # any accepted value stands in for them
+                stand_in = np.clip(0, encoder.low, encoder.high)
+                values = np.where(silent, stand_in, values.reshape(len(values), -1))
+            exact = np.rint(encode_checked(encoder, values, rows.start))
+            steps = np.clip(exact, first, last)
+            if self.timing and (moved := (steps != exact) & np.logical_not(silent)).any():
+                raise refusal(moved, rows.start, _OUTSIDE.format(encoder.population))
             parts.append(np.where(silent, 0, steps))
         return np.hstack([*parts, np.tile(self.clock, (len(parts[0]), 1))]).astype(np.int32)
 
@@ -125,13 +136,13 @@ class Program:
         `jitter` is the standard deviation, in steps, of seeded noise on each spike's time.
         """
         batches, machine = as_batches(x, [port.encoder for port in self.ports]), self._machine
-        count = batch_size(batches)
+        count, jitter = batch_size(batches), checks.number(jitter, "jitter", "finite and ≥ 0")
         outputs = [np.empty((count, *decoder.shape)) for decoder in self.decoders]
         tallies = [np.zeros(len(self.layers), emulator.TALLY)]
 
         def work(rows: slice) -> None:
             steps, initial = self.encode(batches, rows), None
-            if checks.number(jitter, "jitter", "finite and ≥ 0"):
+            if jitter:
                 initial = self._jitter(steps, jitter, np.random.default_rng(rows.start))
             firsts, tally, _ = machine.run(steps, self.period, initial=initial)
             tallies.append(tally)
@@ -162,13 +173,19 @@ class Program:
         if not self.timing:
             raise srm.InputError("a converted model's program takes samples: call program(x)")
         machine, (origin, gain) = self._machine, min(self.timing.values())
-        count = int(origin + gain * checks.number(duration, "duration", "finite and ≥ 0"))
+        duration = checks.number(duration, "duration", "finite and ≥ 0")
+        count = int(origin + gain * duration)
+        sizes = {name: size for name, size in self.lines.items() if name != self.clock_name}
         events = [np.c_[self.clock, np.arange(len(self.clock)) - len(self.clock) + machine.inputs]]
-        for name, given in inputs.items():
-            train = srm.Spikes.of(given)
+        for name, train in named_spikes(inputs).items():
             steps = np.rint(origin + gain * train.times)
-            if name not in self.lines or (train.neurons >= self.lines[name]).any():
-                raise srm.InputError(f"{name!r} is not an input of that size: {self.lines}")
+            if name not in sizes or (train.neurons >= sizes[name]).any():
+                raise srm.InputError(f"{name!r} is not an input of that size: {sizes}")
+            if len(train) and train.times[0] > duration:
+                raise srm.InputError(
+                    f"all spikes of {name!r} come after the run: the first at {train.times[0]:g}, "
+                    f"but duration is {duration:g}; check their unit of time"
+                )
             events.append(np.c_[steps, train.neurons + machine.spans[name].start][steps <= count])
             if len(np.unique(events[-1], axis=0)) < len(events[-1]) or (steps < 1).any():
                 raise srm.InputError(
@@ -195,6 +212,13 @@ class Program:
     def __repr__(self) -> str:
         neurons = sum(layer.size for layer in self.layers.values())
         return f"Program({len(self.layers)} layers, {neurons:,} neurons, {self.period} steps)"
+
+
+def as_program(given: Any) -> Program:
+    """Refuse anything but a program."""
+    if not isinstance(given, Program):
+        raise srm.InputError(f"expected a Program, not {type(given).__name__}; call quantize first")
+    return given
 
 
 def in_bytes(projection: srm.Projection) -> list[tuple[srm.Projection, int]]:

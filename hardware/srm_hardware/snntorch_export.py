@@ -26,7 +26,7 @@ class SnnTorchProgram(nn.Module):
             program.lines,
             list(program.layers),
         )
-        self.encoders = [port.encoder for port in program.ports]
+        self.program = program
         self.cells: Any = nn.ModuleList()
         self.synapses = nn.ModuleList()
         self.routes: list[tuple[str, str, int]] = []
@@ -49,7 +49,9 @@ class SnnTorchProgram(nn.Module):
 
     def forward(self, x: Any) -> Any:
         """Encode a batch, run it and decode the outputs."""
-        spikes = standalone.encode(self.coding, as_batches(x, self.encoders))
+        batches = as_batches(x, [port.encoder for port in self.program.ports])
+        self.program.encode(batches)  # refuses samples out of range
+        spikes = standalone.encode(self.coding, batches)
         wanted = self.coding["outputs"]
         fired = self.spikes(torch.from_numpy(spikes), [output["name"] for output in wanted])
         outputs = [

@@ -15,6 +15,7 @@ from srm import checks
 from srm.checks import Array
 from srm.errors import InputError, require
 from srm.network import Network, as_network
+from srm.responses import Response, has_impulse
 
 Scores = Callable[[Any], Any]
 
@@ -26,8 +27,14 @@ def causal_trace(
 
     `spikes` is one sample's times from `first_spikes` or `Model.spikes`.
     """
-    size = as_network(network).population(population).n
-    times = {name: np.ravel(spikes.get(name, ())) for name in network.populations}
+    network = as_network(network).canonical()
+    size = network.population(population).n
+    if not isinstance(spikes, Mapping):
+        raise InputError(f"spikes must be a dict by population, not {type(spikes).__name__}")
+    times = {
+        name: checks.times(spikes.get(name, ()), f"the spikes of {name!r}").ravel()
+        for name in network.populations
+    }
     if any(len(times[name]) != group.n for name, group in network.populations.items()):
         raise InputError("a trace needs one sample's spike times of every population")
     marked, incoming = (
@@ -39,14 +46,18 @@ def causal_trace(
         marked[name] &= np.isfinite(times[name])
         for projection in incoming[name] if marked[name].any() else ():
             targets, sources, _, delays = projection.synapses()
-            lead = (
-                times[name][targets[own := marked[name][targets]]]
-                - times[projection.source][sources[own]]
-                - delays[own]
-            )
-            acts = (lead > 0) | ((lead == 0) & (projection.response(0.0) != 0))
+            own = marked[name][targets]
+            arrivals = times[projection.source][sources[own]] + delays[own]
+            acts = _has_begun(projection.response, arrivals, times[name][targets[own]])
             marked[projection.source][sources[own][acts]] = True
     return {name: np.flatnonzero(own) for name, own in marked.items() if own.any()}
+
+
+def _has_begun(response: Response, arrivals: Array, spikes: Array) -> Array:
+    """Whether each arrival's response starts before its target's spike, or jumps right then."""
+    onset = min((term.onset for term in response.terms()), default=0.0)
+    jumps = has_impulse(response) or response(onset) != 0
+    return arrivals + onset <= spikes if jumps else arrivals + onset < spikes
 
 
 class _Basis(NamedTuple):
@@ -57,6 +68,8 @@ class _Basis(NamedTuple):
 
     def _split(self, values: Array) -> tuple[Array, Any]:
         pywt = require("pywt", "explain")
+        if self.wavelet not in pywt.wavelist(kind="discrete"):
+            raise InputError(f"wavelet must be a name such as 'haar', not {self.wavelet!r}")
         level = min((n & -n).bit_length() - 1 for n in self.shape[-2:])
         if len(self.shape) < 2 or not level or not pywt.Wavelet(self.wavelet).orthogonal:
             raise InputError(
@@ -66,11 +79,11 @@ class _Basis(NamedTuple):
         return pywt.coeffs_to_array(parts, axes=(-2, -1))
 
     def analyse(self, values: Array) -> Array:
-        return self._split(values)[0] if self.wavelet else values
+        return values if self.wavelet is None else self._split(values)[0]
 
     def blend(self, x: Array, masks: Array, noise: Array) -> Array:
         """Keep the masked coefficients of x, and take the others from the noise."""
-        if not self.wavelet:
+        if self.wavelet is None:
             return noise + masks * (x - noise)
         pywt, (change, slices) = require("pywt", "explain"), self._split(x - noise)
         parts = pywt.array_to_coeffs(masks * change, slices, "wavedec2")
@@ -88,10 +101,19 @@ def _in_eval_mode(module: Any) -> Iterator[None]:
             part.training = mode
 
 
+def _by_sample(scores: Any, count: int) -> Any:
+    """Return a row of scores for each sample."""
+    if isinstance(scores, tuple | Mapping) or tuple(np.shape(scores))[:1] != (count,):
+        raise InputError("the function must return one array of scores, with a row per sample")
+    return (
+        scores.reshape(count, -1) if hasattr(scores, "reshape") else np.reshape(scores, (count, -1))
+    )
+
+
 def _logits(module: Any, batch: Any) -> Any:
     """A lone score competes with 0."""
     with _in_eval_mode(module):
-        scores = module(batch).reshape(len(batch), -1)
+        scores = _by_sample(module(batch), len(batch))
     return scores if scores.shape[1] > 1 else scores * scores.new_tensor([0, 1])
 
 
@@ -102,15 +124,21 @@ def _evaluate(scores: Scores, batch: Array) -> Array:
             return checks.real_array(
                 _logits(scores, torch.tensor(batch).to(next(scores.parameters()))), "scores"
             )
-    values = np.nan_to_num(scores(batch)).reshape(len(batch), -1)
+    values = checks.constant(_by_sample(scores(batch), len(batch)), "the scores", "a number")
+    values = np.nan_to_num(values)  # a silent output's is infinite
     return values if values.shape[1] > 1 else values * [0, 1]
 
 
-def _within(x: Any, bounds: tuple[float, float]) -> Array:
-    x = checks.constant(x, "x")
+def _prepare(
+    x: Any, bounds: Any, seed: int
+) -> tuple[Array, tuple[float, float], np.random.Generator]:
+    """Check the arguments that all maps take."""
+    x, bounds = checks.constant(x, "x"), checks.constant(bounds, "bounds")
+    if bounds.shape != (2,) or not bounds[0] < bounds[1]:
+        raise InputError(f"bounds must be (low, high), with low < high, not {bounds.tolist()}")
     if x.min() < bounds[0] or x.max() > bounds[1]:
         raise InputError(f"x runs from {x.min():g} to {x.max():g}; pass bounds that hold it")
-    return x
+    return x, (bounds[0], bounds[1]), np.random.default_rng(checks.integer(seed, "seed", 0))
 
 
 def rate_distortion(
@@ -129,7 +157,11 @@ def rate_distortion(
     probability, plus `sparsity` times the mask's mean (Macdonald et al.; CartoonX, Kolek et al.).
     `module` must be a torch module, since this follows gradients.
     """
-    torch, x, rng = require("torch", "torch"), _within(x, bounds), np.random.default_rng(seed)
+    torch, sparsity = (
+        require("torch", "torch"),
+        checks.number(sparsity, "sparsity", "finite and ≥ 0"),
+    )
+    x, bounds, rng = _prepare(x, bounds, seed)
     if not isinstance(module, torch.nn.Module):
         raise InputError("rate_distortion needs a torch module; for a Model, use tunable or rise")
     basis, like = _Basis(wavelet, x.shape), next(module.parameters())
@@ -158,7 +190,7 @@ def rise(
     seed: int = 0,
 ) -> Array:
     """Return the mean of random masks, weighted by the decision's probability (Petsiuk et al.)."""
-    x, rng = _within(x, bounds), np.random.default_rng(seed)
+    x, bounds, rng = _prepare(x, bounds, seed)
     basis, decision = _Basis(wavelet, x.shape), _evaluate(scores, x[None]).argmax()
     total, kept = np.zeros(x.shape), np.zeros(x.shape)
     for start in range(0, checks.integer(masks, "masks"), 250):
@@ -193,9 +225,11 @@ def distortion_curve(
     seed: int = 0,
 ) -> Curve:
     """Judge a map by keeping its most relevant inputs, from none to all."""
-    x, rng = _within(x, bounds), np.random.default_rng(seed)
+    x, bounds, rng = _prepare(x, bounds, seed)
     if (relevance := checks.constant(relevance, "relevance")).size != x.size:
         raise InputError(f"the map has {relevance.size} values, but the input {x.size}")
+    if relevance.squeeze().shape not in ((x.size,), x.squeeze().shape):
+        raise InputError(f"the map has shape {relevance.shape}, but the input {x.shape}")
     ranks = np.lexsort((rng.random(x.size), -relevance.ravel())).argsort().reshape(x.shape)
     own, noise = (
         special.softmax(_evaluate(scores, x[None]).ravel()),

@@ -3,6 +3,7 @@
 `spikes` maps populations to `Spikes`, or to one sample's times from `first_spikes`.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,14 +12,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from srm import checks
-from srm.errors import InputError
-from srm.network import Network
+from srm.errors import InputError, LimitError
+from srm.network import Network, as_network
 from srm.populations import Neurons
 from srm.regions.plot import partition as partition
 from srm.runs import Run
 from srm.spikes import Spikes
 
 _SAMPLES = 1000  # points on a curve
+_MOST_BINS = 10**6
 
 
 def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
@@ -26,14 +28,16 @@ def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
 
     A converted model's layers fire in brief, distant bursts: see them with `shared_time=False`.
     """
-    trains = {name: Spikes.of(train) for name, train in spikes.items()}
+    if not isinstance(shared_time, bool | np.bool_):
+        raise InputError(f"shared_time must be True or False, not {shared_time!r}")
+    trains = {name: Spikes.of(train) for name, train in _by_name(spikes, "spikes").items()}
     if not trains:
         raise InputError("there are no populations to draw")
     heights = [1 + np.log10(train.neurons.max(initial=0) + 1) for train in trains.values()]
     figure, panels = plt.subplots(
         len(trains),
         squeeze=False,
-        sharex=shared_time,
+        sharex=bool(shared_time),
         height_ratios=heights,
         figsize=(8, min(1.5 + 0.45 * sum(heights), 60)),
         layout="constrained",
@@ -51,9 +55,7 @@ def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
 
 def rates(run: Run, bin_width: float | None = None) -> Figure:
     """Draw each population's spikes per neuron and unit of time. By default, in 200 bins."""
-    span = (run.end - run.start) or 1.0
-    count = 200 if bin_width is None else span / checks.number(bin_width, "bin_width", "> 0")
-    edges = np.linspace(run.start, run.start + span, int(np.clip(round(count), 1, 1e6)) + 1)
+    edges = _bin_edges(_as_run(run), bin_width)
     figure, axes = plt.subplots(figsize=(8, 3), layout="constrained")
     steps = [
         axes.stairs(
@@ -69,9 +71,33 @@ def rates(run: Run, bin_width: float | None = None) -> Figure:
     return figure
 
 
+def _bin_edges(run: Run, width: float | None) -> checks.Array:
+    """The last bin ends with the run, so it may be shorter."""
+    span = (run.end - run.start) or 1.0
+    width = span / 200 if width is None else checks.number(width, "bin_width", "finite and > 0")
+    if span / width > _MOST_BINS:
+        raise LimitError(
+            f"a bin_width of {width:g} gives over {_MOST_BINS:,} bins; use a wider one"
+        )
+    count = max(math.ceil(span / width - 1e-9), 1)
+    return run.start + np.append(width * np.arange(count), span)
+
+
+def _as_run(given: Any) -> Run:
+    if not isinstance(given, Run):
+        raise InputError(f"this plot takes a Run from simulate, not {type(given).__name__}")
+    return given
+
+
+def _by_name(given: Any, name: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"{name} must be a dict by name, not {type(given).__name__}")
+    return given
+
+
 def traces(run: Run) -> Figure:
     """Draw the potentials that a run sampled, a panel per population."""
-    if not run.potentials:
+    if not _as_run(run).potentials:
         raise InputError("this run has no potentials; pass potentials and sample_times")
     count, order = len(run.potentials), np.argsort(run.sample_times)
     figure, panels = plt.subplots(
@@ -92,18 +118,25 @@ def potential(
     span: tuple[float, float] | None = None,
 ) -> Figure:
     """Draw one neuron's potential, threshold and spikes, above the spikes that reach it."""
-    group = network.population(population)
+    group = as_network(network).population(population)
     if not isinstance(group, Neurons):
         raise InputError(f"{population!r} is not Neurons; for LIF, sample it and use traces")
-    neuron = int(checks.indices(neuron, "neuron", 0, group.n)[0])
+    chosen = checks.indices(neuron, "neuron", 0, group.n)
+    if len(chosen) != 1:
+        raise InputError(f"neuron must be one index, not {len(chosen)}")
+    neuron = int(chosen[0])
     inputs = _arrivals(network, spikes, population, neuron)
-    own = _train(spikes, population)
+    own = _train(network, spikes, population)
     fired = own.times[own.neurons == neuron]
     events = np.concatenate([fired, *(times for times, _, _ in inputs)])
     if span is None:
         first, last = (events.min(), events.max()) if len(events) else (0.0, 1.0)
         margin = 0.1 * (last - first) or 1.0
         span = first - margin, last + margin
+    ends = checks.constant(span, "span")
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise InputError(f"span must be (start, end), with start < end, not {ends.tolist()}")
+    span = ends[0], ends[1]
     times = np.union1d(np.linspace(*span, _SAMPLES), fired[(fired >= span[0]) & (fired <= span[1])])
     values = np.zeros(len(times))
     for arrivals, weights, response in inputs:
@@ -123,10 +156,12 @@ def potential(
     return figure
 
 
-def _train(spikes: Mapping[str, Any], name: str) -> Spikes:
-    if name not in spikes:
+def _train(network: Network, spikes: Mapping[str, Any], name: str) -> Spikes:
+    if name not in _by_name(spikes, "spikes"):
         raise InputError(f"this plot needs the spikes of {name!r}; record that population too")
-    return Spikes.of(spikes[name])
+    train = Spikes.of(spikes[name])
+    train.check_fit(network, name)
+    return train
 
 
 def _arrivals(
@@ -136,7 +171,7 @@ def _arrivals(
     inputs = []
     for projection in (p for p in network.all_projections() if p.target == population):
         targets, sources, weights, delays = projection.synapses()
-        own, train = np.flatnonzero(targets == neuron), _train(spikes, projection.source)
+        own, train = np.flatnonzero(targets == neuron), _train(network, spikes, projection.source)
         heard = np.isin(train.neurons, sources[own])
         spike, synapse = np.nonzero(train.neurons[heard, None] == sources[own])
         arrivals = train.times[heard][spike] + delays[own[synapse]]
@@ -146,6 +181,7 @@ def _arrivals(
 
 def relevance(image: Any, relevance: Any, curves: Mapping[str, Any]) -> Figure:
     """Draw an image, a map of it from `srm.explain`, and named distortion curves."""
+    curves = _by_name(curves, "curves")
     figure, panels = plt.subplots(
         1, 3, figsize=(11, 3.5), width_ratios=[1, 1, 1.5], layout="constrained"
     )

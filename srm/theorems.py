@@ -44,7 +44,8 @@ def to_relu(network: Network, form: str = "deep") -> Any:
     """
     if form not in ("deep", "shallow"):
         raise InputError(f"form must be 'deep' or 'shallow', not {form!r}")
-    groups: Any = as_network(network).populations
+    network = as_network(network).canonical()
+    groups: Any = network.populations
     encoders, decoders = time_codings(network)
     names = [encoder.population for encoder in encoders]
     stack = _Stack(sum(groups[name].n for name in names))
@@ -90,6 +91,8 @@ def _as_minima(
         raise InputError(
             f"{name!r} must be Neurons with Linear() responses, no deadline and no inhibition"
         )
+    if np.any(cells.refractory < np.inf):
+        raise InputError(f"{name!r} has a finite refractory period, but must fire only once")
     listed = [(times[p.source], *p.synapses()) for p in incoming]
     rows, sizes, signs = [], list[int](), []
     for neuron, threshold in enumerate(cells.each("threshold")):

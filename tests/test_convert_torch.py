@@ -133,6 +133,7 @@ def test_residuals_and_branches_keep_their_convolutions():
         (nn.Conv3d(2, 3, 2), (2, 3, 4, 3)),
         (nn.ConvTranspose2d(4, 2, (3, 2), 2, (3, 0), 1, groups=2), (4, 5, 3)),
         (nn.Upsample(scale_factor=1.5, mode="bilinear"), (2, 4, 5)),
+        (nn.Upsample(scale_factor=2), (2, 4, 5)),
         (nn.Linear(4, 3), (2, 5, 4)),
     ],
 )
@@ -302,3 +303,19 @@ def test_calibration_is_not_dropped_or_reshaped():
         convert(source, (2, 3, 3), calibration=x.permute(0, 2, 3, 1))
     with pytest.raises(srm.InputError, match="the inputs are"):
         convert(source, (2, 3, 3), {"inptu": (0, 1)}, x)
+
+
+def test_ranges_and_calibration_are_not_guessed():
+    per_channel = np.array([1, 2, 3])
+    model = convert(nn.ReLU(), (3, 2, 3), (0, per_channel[:, None, None]))
+    assert model.encoders[0].high.tolist() == per_channel.repeat(6).tolist()
+    pair, x = nn.Bilinear(2, 2, 1), torch.rand(4, 2)
+    for call, cause in [
+        (lambda: convert(nn.ReLU(), (3, 2, 3), (0, per_channel)), "first and the last axis"),
+        (lambda: convert(nn.ReLU(), (2, 3), (0, np.ones((3, 2)))), "does not fit"),
+        (lambda: convert(nn.ReLU(), (2,), {"input": {0: 5, 1: 6}}), "input_range"),
+        (lambda: convert(pair, calibration={"input2": x, "other": x}), "calibration names"),
+        (lambda: verify(model, nn.ReLU(), torch.rand(1, 3, 2, 3), tolerance=-1), "tolerance"),
+    ]:
+        with pytest.raises(srm.InputError, match=cause):
+            call()

@@ -35,3 +35,23 @@ def test_decoded_activations_lie_on_the_diagonal(construction):
     assert len(figure.axes) >= 3
     for axes in figure.axes:
         np.testing.assert_allclose(*axes.collections[0].get_offsets().T, atol=1e-10)
+
+
+def test_rates_use_the_given_bin_width():
+    run = srm.simulate(srm.Network({"clock": srm.Clock([1, 9.5])}), None, 10)
+    values, edges, _ = srm.plots.rates(run, 3).axes[0].patches[0].get_data()
+    assert edges.tolist() == [0, 3, 6, 9, 10] and values.tolist() == [1 / 6, 0, 0, 1 / 2]
+    with pytest.raises(srm.LimitError, match="bin_width"):
+        srm.plots.rates(run, 1e-9)
+
+
+def test_a_potential_sums_scaled_and_repeated_projections():
+    synapses = srm.Projection("in", "out", [[1], [1]], response=2 * srm.Linear())
+    net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(2, 1.0)}, [synapses, synapses])
+    spikes = {"in": [0], "out": [0.25, 0.25]}
+    times, values = srm.plots.potential(net, spikes, "out", 0, (0, 1)).axes[0].lines[0].get_data()
+    assert values == pytest.approx(4 * times)
+    with pytest.raises(srm.InputError, match="one index"):
+        srm.plots.potential(net, spikes, "out", [0, 1])
+    with pytest.raises(srm.InputError, match="span"):
+        srm.plots.potential(net, spikes, "out", 0, (0, 1, 5))

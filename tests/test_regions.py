@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import enumerate_regions as plain
 import numpy as np
@@ -296,3 +297,28 @@ def test_a_doubt_on_the_way_to_a_piece_does_not_widen_it(monkeypatch):
     assert 0 < expected < srm.count_regions(model).patterns
     monkeypatch.setattr(ReluProblem, "walk", staticmethod(doubtful))
     assert count() == expected
+
+
+def test_scaled_and_repeated_projections_keep_their_regions():
+    populations = {"in": srm.Input(2), "out": srm.Neurons(1, 1.0)}
+    half = srm.Projection("in", "out", [[0.25, 0.5]], response=2 * srm.Linear())
+    net = srm.Network(populations, [half, half])
+    assert srm.count_regions(net, maps=True)[1:3] == (3, 3)
+    np.testing.assert_allclose(regions.region_at(net, [0, 0.5])([0, 0.5]), [2 / 3])
+    module = theorems.to_relu(net)
+    np.testing.assert_allclose(module(torch.tensor([[0, 0.5]]).double()).detach(), [[2 / 3]])
+
+
+def test_arguments_that_cannot_be_obeyed_are_refused():
+    populations = {"in": srm.Input(2), "out": srm.Neurons(1, 1.0)}
+    net = srm.Network(populations, [srm.Projection("in", "out", [[1, 2]])])
+    for call, cause in [
+        (lambda: srm.count_regions(net, {0: (2, 3), 1: (2, 3)}), "domain"),
+        (lambda: srm.count_regions(net, threads=2, executor=ThreadPoolExecutor()), "threads"),
+        (lambda: regions.lipschitz_constant(net, norm=True), "norm"),
+        (lambda: srm.count_regions(net, maps="no"), "maps"),
+        (lambda: srm.count_regions(net, through={(0, 0), (1, 2)}), "through"),
+        (lambda: theorems.to_relu(net.with_population("out", refractory=1)), "refractory"),
+    ]:
+        with pytest.raises(srm.InputError, match=cause):
+            call()

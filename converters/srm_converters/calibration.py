@@ -73,8 +73,8 @@ def _inputs_of(item: Any, names: Sequence[str]) -> Sequence[Any]:
             return [item[name] for name in names]
         if len(names) == 1:  # the images, not their labels
             return [max(item.values(), key=lambda part: math.prod(np.shape(part)), default=[])]
-        item = [*item.values()]
-    elif len(names) == 1 and not _is_record(item):
+        raise InputError(f"calibration names {list(item)}, but the inputs are {list(names)}")
+    if len(names) == 1 and not _is_record(item):
         item = [item]
     if len(item) < len(names):
         raise InputError(f"calibration needs samples for each of the inputs {list(names)}")

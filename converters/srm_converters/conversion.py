@@ -41,7 +41,7 @@ def convert(
     lists. `construction` is "compact" (one neuron per ReLU) or "sfk" (weights, delays and
     thresholds only).
     """
-    if construction not in CONSTRUCTIONS:
+    if not isinstance(construction, str) or construction not in CONSTRUCTIONS:
         raise srm.InputError(f"construction must be 'compact' or 'sfk', not {construction!r}")
     kind = CONSTRUCTIONS[construction]
     front = open_source(source)

@@ -1,7 +1,7 @@
 """What a model accepts: each input's shape and range, and the samples that stand for them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +69,8 @@ def describe_inputs(source: Source, shape: Any, bounds: Any, calibration: Any) -
 
 
 def _shapes(given: Any) -> list[Shape]:
+    if isinstance(given, Mapping | Set):
+        raise InputError(f"input_shape must be a tuple, or a list of them in order, not {given!r}")
     given = list(given) if isinstance(given, Iterable) else [given]
     several = given and all(isinstance(shape, Iterable) for shape in given)
     return [
@@ -80,6 +82,8 @@ def _shapes(given: Any) -> list[Shape]:
 def _ranges(given: Any, names: Sequence[str]) -> list[Any]:
     if given is None:
         return [(-np.inf, np.inf)] * len(names)
+    if isinstance(given, Iterator):  # it serves every input
+        given = tuple(given)
     if isinstance(given, Mapping):
         if not set(given) <= set(names):
             raise InputError(f"input_range names {list(given)}, but the inputs are {list(names)}")
@@ -123,14 +127,23 @@ def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Doma
 
 def _box(bounds: Any, shape: Shape) -> tuple[Array, Array]:
     """Spread (low, high) over a sample. A bound is a number, one per channel, or one per value."""
-    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+    if (
+        isinstance(bounds, Mapping | Set)
+        or not np.iterable(bounds)
+        or len(bounds := [*bounds]) != 2
+    ):
         raise InputError(f"input_range must be (low, high), not {bounds!r}")
     ends = []
     for bound in bounds:
         array = checks.constant(bound, "input_range", "a number")
-        if array.size == math.prod(shape):
+        if array.squeeze().shape in ((math.prod(shape),), tuple(n for n in shape if n != 1)):
             array = array.reshape(shape)
-        elif array.shape == shape[:1] != shape[-1:]:
+        elif array.shape == shape[:1]:
+            if array.shape == shape[-1:] and (array != array[0]).any():
+                raise InputError(
+                    f"a bound of input_range fits both the first and the last axis of {shape}; "
+                    f"for one per channel, give it the shape {shape[:1] + (1,) * (len(shape) - 1)}"
+                )
             array = array.reshape((-1,) + (1,) * (len(shape) - 1))
         try:
             ends.append(np.broadcast_to(array, shape).ravel())

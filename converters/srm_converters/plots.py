@@ -18,6 +18,8 @@ _PANELS = 12
 
 def activations(model: srm.Model, source: Any, x: Any) -> Figure:
     """Draw up to twelve populations, each with its largest error, for a few samples `x`."""
+    if not isinstance(model, srm.Model):
+        raise srm.InputError(f"activations takes a Model, not {type(model).__name__}")
     front, batches = open_source(source), model.batches(x)
     shapes = [encoder.shape for encoder in model.encoders]
     bounds = {encoder.population: (encoder.low, encoder.high) for encoder in model.encoders}

@@ -97,6 +97,8 @@ def report(
     model: srm.Model, x: Any = None, threads: int | None = None, *, progress: Progress | None = None
 ) -> Report:
     """Describe a model by population. With a batch `x`, simulate it and count the spikes too."""
+    if not isinstance(model, srm.Model):
+        raise srm.InputError(f"report takes a Model, not {type(model).__name__}")
     network = model.network
     tallies = {name: _Tally(population) for name, population in network.populations.items()}
     lock = threading.Lock()
@@ -110,6 +112,8 @@ def report(
     if x is not None:
         batches = model.batches(x)
         samples = len(next(iter(batches.values())))
+        if not samples:
+            raise srm.InputError("x holds no samples; leave it out for a report of the sizes")
         model.stream(batches, count, threads, progress)
     layers = []
     for name, incoming in network.incoming().items():

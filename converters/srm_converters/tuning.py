@@ -34,8 +34,10 @@ class Tunable(nn.Module):
         if not (isinstance(model, srm.Model) and is_converted(model)):
             raise srm.InputError("tunable takes a Model from convert")
         self.model, self.units, self.samples = model, read_units(model), model.batches(calibration)
-        self.steps = steps and checks.integer(steps, "steps", 2)
-        self.top_weight = bits and 2 ** (checks.integer(bits, "weight_bits", 2) - 1) - 1
+        if not srm.feedforward.batch_size(self.samples):
+            raise srm.InputError("the calibration batch is empty")
+        self._steps = None if steps is None else checks.integer(steps, "steps", 2)
+        self._bits = None if bits is None else checks.integer(bits, "weight_bits", 2)
         self.jitter = checks.number(jitter, "jitter", "finite and ≥ 0")
         if (jitter or bits) and not steps:
             raise srm.InputError("weight_bits and jitter need steps, which sets each neuron's grid")
@@ -54,6 +56,16 @@ class Tunable(nn.Module):
             self.grids.append(Grid(offset - pivot * scale, scale, steps))
         for name, node in self.units.nodes.items():
             self._add(name, node, values)
+
+    @property
+    def steps(self) -> int | None:
+        """The steps of a window, which each neuron's grid was fitted to."""
+        return self._steps
+
+    @property
+    def weight_bits(self) -> int | None:
+        """The bits that weights are rounded to."""
+        return self._bits
 
     def _add(self, name: str, node: Unit | Maximum, values: dict[str, Any]) -> None:
         if isinstance(node, Maximum):
@@ -80,7 +92,9 @@ class Tunable(nn.Module):
     def with_penalty(self, x: Any) -> tuple[Any, Tensor]:
         """Return the outputs, and a penalty on spikes: how early the ReLUs fire, from 0 to 1."""
         encoders, jitter = self.model.encoders, self.jitter * self.training
-        batches = {encoders[0].population: x} if isinstance(x, Tensor) else as_batches(x, encoders)
+        batches: dict[str, Any] = as_batches(x, encoders, on_gpu=True)
+        if isinstance(x, Tensor):  # its shape is checked, and it keeps its gradient
+            batches = {encoders[0].population: x}
         values, activity = {}, []
         for encoder, grid in zip(encoders, self.grids, strict=False):
             (start, sign), like = self.units.codes[encoder.population], grid.scale
@@ -123,7 +137,7 @@ class Tunable(nn.Module):
         """Return a unit's rounded weights, and the value that one unit of voltage stands for."""
         layer: Any = self.layers[self.names.index(name) - len(self.model.encoders)]
         weights = [term.weight for term in layer.terms]
-        if not self.top_weight or not weights:
+        if not self.weight_bits or not weights:
             return weights, None
         scale, peaks = self._grid(name).scale, torch.zeros_like(layer.bias)
         sizes = [
@@ -138,7 +152,8 @@ class Tunable(nn.Module):
                 per_level.flatten(),
                 "amax",
             )
-        least = (peaks[layer.groups] / self.top_weight).maximum(scale * 2.0**-20)
+        top_weight = 2 ** (self.weight_bits - 1) - 1
+        least = (peaks[layer.groups] / top_weight).maximum(scale * 2.0**-20)
         scale = self._grid(name).scale = scale.maximum(least)  # a step is at least one unit
         unit = scale / (scale / least).floor()
         return [

@@ -66,6 +66,8 @@ def verify(
     """
     if not isinstance(model, srm.Model):
         raise srm.InputError(f"verify takes a Model, its source and samples, not {type(model)}")
+    if tolerance is not None:
+        tolerance = srm.checks.number(tolerance, "tolerance", "≥ 0")
     batches = model.batches(x)
     outputs = model.outputs(batches, threads, progress=progress)
     if not len(outputs[0]):

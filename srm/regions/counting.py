@@ -58,6 +58,10 @@ def count_regions(
     They are a network's causal patterns, or the activation patterns of a converted model's source.
     More than `budget` cells raise a `LimitError`. `executor` spreads the work over other machines.
     """
+    if threads is not None and executor is not None:
+        raise InputError("give threads or an executor, which has its own workers, but not both")
+    if not isinstance(maps, bool | np.bool_):
+        raise InputError(f"maps must be True or False, not {maps!r}")
     problem, box = prepare(thing, domain, through)
     search, count = Search(problem, box, maps=maps), 0
     patterns, distinct = set[bytes](), set[bytes]()

@@ -1,5 +1,6 @@
 """Where regions are counted: a box, all of space, or a slice, in coordinates of its own."""
 
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -37,6 +38,8 @@ class Domain:
 
     @classmethod
     def of(cls, bounds: Any, through: Any, size: int, unit: float) -> "Domain":
+        if isinstance(through, Mapping | Set):
+            raise InputError("through must be a list of inputs, in order")
         if through is not None:
             through = through if np.iterable(through) else [through]
             through = checks.constant(
@@ -47,7 +50,11 @@ class Domain:
             size = len(through) - 1
             if np.linalg.matrix_rank(through[1:] - through[0]) < size:
                 raise InputError("the inputs in through lie in a smaller slice; leave one out")
-        if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        if (
+            isinstance(bounds, Mapping | Set)
+            or not np.iterable(bounds)
+            or len(bounds := [*bounds]) != 2
+        ):
             raise InputError("the domain must be (low, high), each a number or one per input")
         ends = [checks.real_array(end, "the domain") for end in bounds]
         low, high = (

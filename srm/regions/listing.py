@@ -76,8 +76,9 @@ def lipschitz_constant(
     `norm` is 1, 2 or inf. On a slice it must be 2, and distances are those of the inputs.
     """
     problem, box = prepare(thing, domain, through)
+    norm = checks.number(norm, "norm", "a number")
     if norm not in ((1, 2, np.inf) if through is None else (2,)):
-        raise InputError(f"norm must be 1, 2 or inf, and 2 on a slice, not {norm}")
+        raise InputError(f"norm must be 1, 2 or inf, and 2 on a slice, not {norm:g}")
     lengths = np.eye(len(box.low))[:, box.axes]
     if box.through is not None:
         lengths = lengths @ np.linalg.inv(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from srm.checks import Array
+from srm.checks import Array, real_array
 from srm.errors import LimitError
 
 
@@ -70,4 +70,4 @@ class Region:
 
     def __call__(self, x: Array) -> Array:
         """Apply the region's map."""
-        return np.asarray(x) @ self.matrix.T + self.offset
+        return real_array(x, "x") @ self.matrix.T + self.offset

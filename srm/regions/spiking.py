@@ -32,7 +32,8 @@ class SpikingProblem:
     extra_width, repeats = 1, True
 
     def __init__(self, thing: Model | Network) -> None:
-        network = self.network = thing.network if isinstance(thing, Model) else thing
+        network = (thing.network if isinstance(thing, Model) else thing).canonical()
+        self.network = network
         groups: Any = network.populations
         self.cells = list(plan_for(network).layers)
         _check(network, self.cells)

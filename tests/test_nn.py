@@ -92,6 +92,121 @@ def test_gradients_stay_bounded_near_a_flat_slope():
     assert spike > 1e8 and 0 < layer.weight.grad.abs().max() < 1 / layer.least_slope**2
 
 
+def gradients(layer, x):
+    x = x.clone().requires_grad_()
+    layer.zero_grad()
+    spikes = layer(x)
+    (spikes.where(spikes.isfinite(), 0).square().sum() + silence_penalty(layer)).backward()
+    return [spikes.detach(), x.grad, *(own.grad for own in layer.parameters())]
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: SpikingLinear(200, 100), (2000, 200)),
+        (lambda: SpikingLinear(300, 600, delays=True, clock=0.0), (100, 300)),
+        (lambda: SpikingConv2d(8, 32, 3, padding=1), (32, 8, 20, 20)),
+    ],
+    ids=["many samples", "many neurons", "conv"],
+)
+def test_gradients_do_not_depend_on_threads(make, shape, request, monkeypatch):
+    threads = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(threads))
+    layer, x, results = make(), torch.rand(shape), []
+    with torch.no_grad():
+        layer.weight[::7] = -layer.weight[::7].abs()  # silent, for the penalty
+    for count in (1, 2, 3, 7):
+        torch.set_num_threads(count)
+        results.append(gradients(layer, x))
+    assert all(torch.equal(*pair) for own in results for pair in zip(own, results[0], strict=True))
+    chunked = gradients(layer.double(), x.double())
+    monkeypatch.setattr("srm.nn.function._MOST_CHUNKS", 1)
+    torch.testing.assert_close(gradients(layer, x.double()), chunked)
+
+
+@pytest.mark.parametrize("scale", [2.0**-7, 2.0**-30, 2.0**-90])
+@pytest.mark.parametrize("kind", LAYERS)
+def test_gradients_scale_with_the_threshold(kind, scale):
+    make, shape = LAYERS[kind]
+    layer, x = make(), torch.rand(8, *shape)
+    with torch.no_grad():
+        layer.weight[0] = -layer.weight[0].abs()
+        small = copy.deepcopy(layer)
+        small.weight *= scale
+        small.threshold *= scale
+    scaled = gradients(small, x)
+    scaled[2:4] = [own * scale for own in scaled[2:4]]
+    torch.testing.assert_close(scaled, gradients(layer, x), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("threshold", [1e-20, 1e-7, 0.01, 1, 1e9])
+def test_a_new_layer_has_exact_gradients(threshold):
+    for layer in (SpikingLinear(1, 1, threshold), SpikingConv2d(1, 1, 1, threshold=threshold)):
+        spike, to_input, _, to_threshold = gradients(layer, torch.zeros(1, 1, 1))
+        assert [spike.item(), to_input.item()] == pytest.approx([1, 2], rel=1e-5)
+        assert to_threshold.item() * threshold == pytest.approx(2, rel=1e-5)
+
+
+def test_a_given_least_slope_is_absolute():
+    layer = SpikingLinear(1, 1, 0.01, least_slope=0.02)
+    assert gradients(layer, torch.zeros(1, 1))[1].item() == pytest.approx(2 / 4)
+
+
+class Late(SpikingLinear):
+    def forward(self, times):
+        return super().forward(times) + 1
+
+
+def hooked(module):
+    module.register_forward_hook(lambda module, inputs, output: output + 1)
+    return module
+
+
+TIMES = torch.tensor([[0.0, 1.0]])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: SpikingLinear(2, 2, delays=0.5), "delays"),
+        (lambda: SpikingLinear(True, 2, clock=0.0), "in_features"),
+        (lambda: SpikingLinear(2, 2, 1e-50), "threshold"),
+        (lambda: SpikingConv2d(1, 1, (3, 3, 3)), "kernel_size"),
+        (lambda: SpikingLinear(2, 2)(TIMES > 0), "bool"),
+        (lambda: setattr(SpikingLinear(2, 2), "least_slope", 0), "least_slope"),
+        (lambda: first_spike_loss(TIMES, torch.tensor([0]), tau=-1), "tau"),
+        (lambda: first_spike_loss(TIMES, torch.tensor([-100])), "labels"),
+        (lambda: FirstSpikeScores()(TIMES * math.nan), "NaN"),
+        (lambda: to_model(Late(2, 2)), "own forward"),
+        (lambda: to_model(hooked(nn.Sequential(SpikingLinear(2, 2)))), "hook"),
+        (lambda: to_model(nn.Sequential(nn.Flatten(0), SpikingLinear(2, 2))), "start_dim"),
+        (lambda: to_model(SpikingLinear(2, 2), (3, 2)), "input_shape"),
+        (lambda: tunable(*programs.converted("deep"), steps=0), "steps"),
+        (lambda: tunable(*programs.converted("deep"), 8, weight_bits=0), "weight_bits"),
+        (lambda: tunable(*programs.converted("deep"))(torch.zeros(6, 2)), "shape"),
+        (lambda: explain.rise(lambda x: (x, x), [0, 1]), "row per sample"),
+        (lambda: explain.rise(lambda x: x * np.nan, [0, 1]), "scores"),
+        (lambda: explain.rise(np.exp, [0, 1], bounds=(0, 1, 2)), "bounds"),
+        (lambda: explain.rise(np.exp, np.eye(2), wavelet=""), "wavelet"),
+        (lambda: explain.rate_distortion(nn.Linear(2, 2), [0, 1], -1), "sparsity"),
+        (lambda: explain.distortion_curve(np.exp, np.eye(2, 3), np.eye(3, 2)), "shape"),
+    ],
+)
+def test_arguments_that_cannot_be_obeyed_are_refused(call, cause):
+    with pytest.raises(srm.InputError, match=cause):
+        call()
+
+
+def test_to_model_follows_the_modules_settings():
+    coder, x = LatencyEncoder(), torch.rand(5, 1, 4, 4).double()
+    coder.low, coder.duration = -1.0, 4.0
+    assert coder(torch.tensor(-1.0)) == 4
+    for last, shape in ((SpikingConv2d(1, 2, 2), (2, 9)), (SpikingConv2d(1, 1, 2), (1, 9))):
+        module = nn.Sequential(coder, last, nn.Flatten(2)).double()
+        assert module(x).shape[1:] == shape
+        np.testing.assert_allclose(to_model(module, (1, 4, 4))(x), module(x).detach())
+
+
 def test_deep_layers_fire_from_the_start():
     times = nn.Sequential(*(SpikingLinear(64, 64) for _ in range(30)))(torch.rand(32, 64))
     assert times.isfinite().all() and 0.01 < times.std(dim=1).mean() < 10
@@ -167,6 +282,22 @@ def test_causal_trace():
         "hidden": [0],
         "out": [0],
     }
+
+
+@pytest.mark.parametrize(
+    ("response", "causes"),
+    [
+        (2 * srm.Linear(), [0]),
+        (0 * srm.Linear(), []),
+        (2 * srm.Step(), [0, 1]),
+        (srm.PiecewiseLinear((5, 6), (0, 1)), []),
+    ],
+)
+def test_a_trace_holds_the_responses_that_have_begun(response, causes):
+    synapses = srm.Projection("in", "out", [[1, 1, 1]], 0.2, response)
+    net = srm.Network({"in": srm.Input(3), "out": srm.Neurons(1, 1.0)}, [synapses])
+    trace = explain.causal_trace(net, {"in": [0, 0.1, 1], "out": [0.1 + 0.2]}, "out", 0)
+    assert list(trace.get("in", [])) == causes
 
 
 @pytest.mark.parametrize("construction", ["compact", "sfk"])

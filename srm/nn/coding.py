@@ -1,5 +1,6 @@
 """From values to spike times, and from first spikes to scores and a loss."""
 
+import torch
 from torch import Tensor, nn
 
 from srm import checks
@@ -14,9 +15,14 @@ class LatencyEncoder(nn.Module):
     def __init__(self, low: float = 0.0, high: float = 1.0, duration: float = 1.0) -> None:
         super().__init__()
         self.low, self.high = checks.number(low, "low"), checks.number(high, "high")
-        if low >= high:
+        if self.low >= self.high:
             raise InputError(f"low must be below high, not {low} and {high}")
-        self.gain = -checks.number(duration, "duration", "finite and > 0") / (high - low)
+        self.duration = checks.number(duration, "duration", "finite and > 0")
+
+    @property
+    def gain(self) -> float:
+        """The change of a spike's time per unit of value."""
+        return -self.duration / (self.high - self.low)
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.high) * self.gain
@@ -34,6 +40,11 @@ class FirstSpikeScores(nn.Module):
 
 
 def _scores(times: Tensor, tau: float) -> Tensor:
+    tau = checks.number(tau, "tau", "finite and > 0")
+    if not isinstance(times, Tensor) or times.dtype == torch.bool:
+        raise InputError("scores need a tensor of spike times, with inf for no spike")
+    if not (times > -torch.inf).all():
+        raise InputError("the spike times hold NaN or -inf; use inf for no spike")
     fired = times.isfinite()
     last = times.detach().where(fired, 0).amax(-1, keepdim=True)
     return times.where(fired, last + _LATE * tau) / -tau
@@ -41,4 +52,10 @@ def _scores(times: Tensor, tau: float) -> Tensor:
 
 def first_spike_loss(times: Tensor, labels: Tensor, tau: float = 0.1) -> Tensor:
     """Return the cross-entropy of `FirstSpikeScores`, for (samples, classes) output times."""
-    return nn.functional.cross_entropy(_scores(times, tau), labels)
+    scores = _scores(times, tau)
+    if not isinstance(labels, Tensor):
+        raise InputError(f"labels must be a tensor, not {type(labels).__name__}")
+    if labels.shape != times.shape:  # else they are probabilities
+        checks.indices(labels, "labels", 0, times.shape[min(times.ndim - 1, 1)])
+        labels = labels.long()
+    return nn.functional.cross_entropy(scores, labels)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+import torch
 from torch import nn
 
 from srm import checks
@@ -15,6 +17,11 @@ from srm.network import Network, Projection
 from srm.nn.coding import FirstSpikeScores, LatencyEncoder
 from srm.nn.layers import SpikingConv2d, SpikingLinear
 from srm.populations import Clock, Input, Neurons, Population
+
+_PARTS = (
+    *(SpikingLinear, SpikingConv2d, LatencyEncoder, FirstSpikeScores),
+    *(nn.Sequential, nn.Flatten, nn.Identity, nn.Dropout),
+)
 
 
 def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> Model:
@@ -38,13 +45,17 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
         raise InputError(f"a Model takes a Sequential of spiking layers and Flatten, not {others}")
     if not layers or (input_shape is None and not isinstance(layers[0], SpikingLinear)):
         raise InputError("to_model needs a spiking layer, and for a convolution input_shape")
-    first = shape = tuple(input_shape or (layers[0].in_features,))
+    sizes = layers[0].in_features if input_shape is None else input_shape
+    first = shape = tuple(
+        checks.integer(size, "each size in input_shape")
+        for size in (sizes if np.ndim(sizes) else [sizes])
+    )
     populations: dict[str, Population] = {"input": Input(math.prod(shape))}
     projections, source = list[Projection](), "input"
     names = [*(f"layer{k}" for k in range(1, len(layers))), "output"]
     for step in steps:
         if isinstance(step, nn.Flatten):
-            shape = (math.prod(shape),)
+            shape = _flattened(step, shape)
         else:
             name = names.pop(0)
             shape, source = _add(step, source, name, shape, populations, projections), name
@@ -54,11 +65,41 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
 
 
 def _steps(module: nn.Module) -> Iterator[Any]:
+    _check_unchanged(module)
     if isinstance(module, nn.Sequential):
         for child in module:
             yield from _steps(child)
     else:
         yield module
+
+
+def _check_unchanged(module: Any) -> None:
+    """Refuse a known kind of module that may compute something else than that kind does."""
+    name = type(module).__name__
+    for kind in (kind for kind in _PARTS if isinstance(module, kind)):
+        for method in ("forward", "fire", "checked", "__call__"):
+            own = vars(module).get(method, getattr(type(module), method, None))
+            if hasattr(kind, method) and own is not getattr(kind, method):
+                raise InputError(
+                    f"{name} has its own {method}, which a Model cannot follow; "
+                    f"pass a plain {kind.__name__}"
+                )
+        if module._forward_hooks or module._forward_pre_hooks:
+            raise InputError(
+                f"{name} has a forward hook, which a Model cannot follow; remove it first, "
+                "or after pruning call torch.nn.utils.prune.remove"
+            )
+
+
+def _flattened(step: nn.Flatten, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the shape of a sample after a `Flatten`."""
+    try:
+        samples, *sizes = step(torch.empty(2, *shape, device="meta")).shape
+    except (IndexError, RuntimeError) as error:
+        raise InputError(f"{step} does not fit samples of shape {shape}: {error}") from error
+    if samples != 2:
+        raise InputError(f"{step} joins the samples of a batch; use start_dim=1")
+    return tuple(sizes)
 
 
 def _add(
@@ -78,18 +119,26 @@ def _add(
         )
         shape, parts = image.output_shape, [(source, image, delays)]
     else:
+        if math.prod(shape) != layer.in_features:
+            raise InputError(
+                f"{layer} gets samples of shape {shape}, but in a Model it must take all their "
+                "values at once; check input_shape and each Flatten"
+            )
         columns = {source: slice(layer.in_features)}
         if layer.clock is not None:
             populations[f"{name}.clock"], columns[f"{name}.clock"] = (
                 Clock([layer.clock]),
                 slice(-1, None),
             )
-        shape = (layer.out_features,)
+        leading = shape[:-1] if shape[-1:] == (layer.in_features,) else ()  # all of length 1
+        shape = (*leading, layer.out_features)
         parts = [
             (s, weights[:, own], None if delays is None else delays[:, own])
             for s, own in columns.items()
         ]
     thresholds = checks.real_array(layer.thresholds(), "thresholds")
-    populations[name] = Neurons(math.prod(shape), thresholds.repeat(math.prod(shape[1:])))
+    populations[name] = Neurons(
+        math.prod(shape), thresholds.repeat(math.prod(shape) // len(weights))
+    )
     projections += [Projection(s, name, w, 0.0 if d is None else d) for s, w, d in parts]
     return shape

@@ -1,5 +1,6 @@
 """The simulator and its compiled backward pass, as one autograd function."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from srm.network import Projection
 from srm.parallel import map_in_order
 from srm.populations import Input, Neurons
 
-_THREAD_WORK = 1 << 22  # synapses times samples that make a thread worth starting
+_CHUNK_WORK = 1 << 22  # synapses times samples that make a thread worth starting
+_MOST_CHUNKS = 32
+_LEAST_FIRED = 16  # samples of a chunk, which fill the vector lanes
+_LEAST_SUMMED = 64  # rows of a chunk, so that adding its sums to the total costs little
 
 
 class FirstSpikes(torch.autograd.Function):
@@ -54,36 +58,54 @@ def _array(tensor: Any) -> Any:
     return None if tensor is None else tensor.detach().numpy()
 
 
-def _in_parts(work: Any, samples: int, synapses: int) -> list[Any]:
-    """Call `work` on a slice of the samples for each of PyTorch's threads."""
-    count = max(min(torch.get_num_threads(), samples * synapses // _THREAD_WORK, samples), 1)
-    parts = [slice(samples * k // count, samples * (k + 1) // count) for k in range(count)]
-    return list(map_in_order(work, parts, count))
+def _in_chunks(work: Callable[[slice], Any], rows: int, row_work: int, least: int) -> Iterator[Any]:
+    """Yield the results of `work` for slices of at least `least` rows, in order.
+
+    The slices depend only on the sizes, so rounding is the same for any number of threads.
+    """
+    most = max(min(rows * row_work // _CHUNK_WORK, rows // least, _MOST_CHUNKS), 1)
+    count = 2 ** (most.bit_length() - 1)  # which the usual numbers of threads share evenly
+    chunks = (slice(rows * k // count, rows * (k + 1) // count) for k in range(count))
+    return map_in_order(work, chunks, min(torch.get_num_threads(), count))
 
 
 def _forward(times: Any, weights: Any, thresholds: Any, delays: Any) -> Any:
     synapses = Projection("inputs", "layer", weights, 0.0 if delays is None else delays)
     layer = Layer(Neurons(len(weights), thresholds), [synapses], {"inputs": Input(times.shape[1])})
     spikes = np.empty((len(times), len(weights)))
-    _in_parts(
-        lambda rows: layer.fire({"inputs": for_kernels(times[rows])}, spikes[rows]),
-        len(times),
-        weights.size,
-    )
+
+    def fire(rows: slice) -> None:
+        layer.fire({"inputs": for_kernels(times[rows])}, spikes[rows])
+
+    list(_in_chunks(fire, len(times), weights.size, _LEAST_FIRED))
     return torch.from_numpy(spikes)
 
 
 def _backward(given: tuple[Any, ...], least_slope: float, to_times: bool) -> list[Any]:
+    """Split the samples or the neurons, whichever are more, so that a chunk's sums are small."""
     times, weights, delays, spikes, upstream = map(_array, given)
-    of_times = np.zeros_like(times[: len(times) * to_times])
+    wanted_times = times if to_times else times[:0]
+    total = Gradients(*map(np.zeros_like, (wanted_times, weights, weights[:, 0], delays)))
 
-    def work(rows: slice) -> Gradients:
-        sums = Gradients(of_times[rows], *map(np.zeros_like, (weights, weights[:, 0], delays)))
-        add_gradients(
-            (times[rows], weights, delays, spikes[rows], upstream[rows]), least_slope, sums
-        )
-        return sums
+    def of_samples(rows: slice) -> list[Any]:
+        shared = [np.zeros_like(own) if rows.start else own for own in total[1:]]
+        layer = times[rows], weights, delays, spikes[rows], upstream[rows]
+        add_gradients(layer, least_slope, Gradients(total.times[rows], *shared))
+        return shared
 
-    first, *others = _in_parts(work, len(times), weights.size)
-    totals = [sum((other[k] for other in others), first[k]) for k in (1, 2, 3)]
-    return [torch.from_numpy(own) for own in (of_times, *totals)]
+    def of_neurons(rows: slice) -> list[Any]:
+        shared = np.zeros_like(total.times) if rows.start else total.times
+        columns = (np.ascontiguousarray(own[:, rows]) for own in (spikes, upstream))
+        layer: Any = times, weights[rows], delays[rows], *columns
+        add_gradients(layer, least_slope, Gradients(shared, *(own[rows] for own in total[1:])))
+        return [shared]
+
+    if len(times) >= len(weights):
+        chunks = _in_chunks(of_samples, len(times), weights.size, _LEAST_SUMMED)
+    else:
+        chunks = _in_chunks(of_neurons, len(weights), times.size, _LEAST_SUMMED if to_times else 1)
+    sums = next(chunks)  # the first chunk writes to the total itself
+    for chunk in chunks:
+        for own, part in zip(sums, chunk, strict=True):
+            own += part
+    return [torch.from_numpy(own) for own in total]

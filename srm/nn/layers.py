@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,17 +11,24 @@ from srm import checks
 from srm.errors import InputError
 from srm.nn.function import FirstSpikes
 
+_LEAST_SLOPE = 0.02  # by default, for thresholds of 1 or more
+_THRESHOLDS = 1e-30, 1e30  # float32 holds weights and gradients of these scales
+
 
 class SpikingLayer(nn.Module):
     """What both layers share. Thresholds and delays act as their absolute values."""
 
     def __init__(
-        self, shape: tuple[int, ...], threshold: float, delays: bool, least_slope: float
+        self, shape: tuple[int, ...], threshold: float, delays: bool, least_slope: float | None
     ) -> None:
         super().__init__()
         shape = tuple(checks.integer(size, "each size of a layer") for size in shape)
         self.first_threshold = checks.number(threshold, "threshold", "finite and > 0")
-        self.least_slope = checks.number(least_slope, "least_slope", "finite and > 0")
+        if not _THRESHOLDS[0] <= self.first_threshold <= _THRESHOLDS[1]:
+            raise InputError(f"threshold must be within {_THRESHOLDS}, not {threshold}")
+        if not isinstance(delays, bool | np.bool_):
+            raise InputError(f"delays must be True or False, not {delays!r}; set them in .delay")
+        self.least_slope = least_slope
         self.weight, self.threshold = (
             nn.Parameter(torch.empty(shape)),
             nn.Parameter(torch.empty(shape[0])),
@@ -28,6 +36,21 @@ class SpikingLayer(nn.Module):
         self.delay = nn.Parameter(torch.empty(shape)) if delays else None
         self._latest: list[tuple[Tensor, Tensor]] = []  # by group: input times, and silences
         self.reset_parameters()
+
+    @property
+    def least_slope(self) -> float:
+        """The sum of causal weights below which gradients fade. Assign None for the default."""
+        return self._least_slope or _LEAST_SLOPE * self.scale()
+
+    @least_slope.setter
+    def least_slope(self, value: float | None) -> None:
+        if value is not None:
+            value = checks.number(value, "least_slope", "finite and > 0")
+        self._least_slope = value
+
+    def scale(self) -> float:
+        """Return the largest threshold, but at most 1. Weights of this size count as large."""
+        return min(float(self.thresholds().detach().max()), 1.0)
 
     def reset_parameters(self) -> None:
         """Draw weights whose sum is the threshold for each neuron, so that all fire, at any depth.
@@ -48,6 +71,10 @@ class SpikingLayer(nn.Module):
         count, spikes = len(parts), []
         weights, thresholds = self.weight.flatten(1).chunk(count), self.thresholds().chunk(count)
         delays = [None] * count if self.delay is None else self.delay.abs().flatten(1).chunk(count)
+        if parts[0].shape[1] != weights[0].shape[1]:
+            raise InputError(
+                "the weights no longer fit the layer's inputs and clock; make a new one"
+            )
         for times, *own in zip(parts, weights, thresholds, delays, strict=True):
             spikes.append(FirstSpikes.apply(times, *own, self.least_slope))
         if self.training:
@@ -56,7 +83,7 @@ class SpikingLayer(nn.Module):
 
     def thresholds(self) -> Tensor:
         """Return the thresholds that are in effect."""
-        return self.threshold.abs().clamp_min(1e-6)
+        return self.threshold.abs().clamp_min(torch.finfo(self.threshold.dtype).tiny)
 
     def checked(self, times: Any, size: int, axis: int) -> Tensor:
         """Refuse times that the kernels cannot take."""
@@ -66,6 +93,8 @@ class SpikingLayer(nn.Module):
             raise InputError(f"{name} needs a tensor with {size} along axis {axis}, not {found}")
         if weight.dtype not in (torch.float32, torch.float64) or times.device != weight.device:
             raise InputError(f"{name} must be float32 or float64, on the device of its input")
+        if times.dtype == torch.bool or times.is_complex():
+            raise InputError(f"{name} takes spike times, with inf for none, not {times.dtype}")
         if times.numel() and not times.min() > -math.inf:
             raise InputError(f"{name} got NaN or -inf; use a finite time, or inf for no spike")
         return times.to(weight.dtype)
@@ -76,7 +105,8 @@ class SpikingLinear(SpikingLayer):
 
     `delays` adds a trained delay to each synapse. `clock` is the time of one more input spike,
     which acts as a bias; its weights are the last column. Gradients are exact while the causal
-    weights sum to at least `least_slope`, and fade out below that.
+    weights sum to at least `least_slope`, and fade out below that. By default it is 0.02, times
+    the largest threshold if that is below 1.
     """
 
     def __init__(
@@ -87,8 +117,9 @@ class SpikingLinear(SpikingLayer):
         *,
         delays: bool = False,
         clock: float | None = None,
-        least_slope: float = 0.02,
+        least_slope: float | None = None,
     ) -> None:
+        in_features = checks.integer(in_features, "in_features")
         super().__init__(
             (out_features, in_features + (clock is not None)), threshold, delays, least_slope
         )
@@ -121,8 +152,10 @@ class SpikingConv2d(SpikingLayer):
         threshold: float = 1.0,
         *,
         delays: bool = False,
-        least_slope: float = 0.02,
+        least_slope: float | None = None,
     ) -> None:
+        in_channels = checks.integer(in_channels, "in_channels")
+        out_channels = checks.integer(out_channels, "out_channels")
         if in_channels % checks.integer(groups, "groups") or out_channels % groups:
             raise InputError(f"{groups} groups must divide both numbers of channels")
         size = _pair(kernel_size, "kernel_size", 1)
@@ -160,23 +193,31 @@ class SpikingConv2d(SpikingLayer):
 
 
 def _pair(value: Any, name: str, least: int) -> tuple[int, int]:
-    first, second = value if isinstance(value, tuple | list) else (value, value)
-    return checks.integer(first, name, least), checks.integer(second, name, least)
+    pair = value if isinstance(value, tuple | list) else (value, value)
+    if len(pair) != 2:
+        raise InputError(f"{name} must be one whole number or two, not {value!r}")
+    return checks.integer(pair[0], name, least), checks.integer(pair[1], name, least)
 
 
 def silence_penalty(module: nn.Module) -> Tensor:
     """Return a loss that raises the weights of the neurons that were silent in the last batch.
 
     A silent neuron has no exact gradient. This is its way back: the mean, over all neurons and
-    samples, of how far a silent one's final slope is below its threshold per unit of time.
+    samples, of how far a silent one's final slope is below its threshold per unit of time. Where
+    all of a layer's thresholds are below 1, that is measured in units of the largest.
     """
+    if not isinstance(module, nn.Module):
+        raise InputError(f"silence_penalty takes a torch module, not {type(module).__name__}")
     total = torch.zeros(())
     for layer in module.modules():
         if isinstance(layer, SpikingLayer) and (count := len(layer._latest)):
             groups = layer.weight.flatten(1).chunk(count), layer.thresholds().detach().chunk(count)
             for (times, silent), weights, thresholds in zip(layer._latest, *groups, strict=True):
                 if len(neurons := silent.any(0).nonzero()[:, 0]):
-                    slopes = times.isfinite().to(weights.dtype) @ weights[neurons].T
-                    shortfall = (thresholds[neurons] - slopes) * silent[:, neurons]
-                    total = total + shortfall.sum() / (silent.numel() * count)
+                    # Counts are whole numbers, so they sum alike on any number of threads.
+                    silences = silent[:, neurons].T.to(weights.dtype)
+                    heard = silences @ times.isfinite().to(weights.dtype)
+                    wanted = (thresholds[neurons] * silences.sum(1)).sum()
+                    shortfall = wanted - (weights[neurons] * heard).sum()
+                    total = total + shortfall / (silent.numel() * count * layer.scale())
     return total

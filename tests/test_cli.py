@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -44,46 +45,82 @@ def test_run_prints_and_writes(converted):
     np.testing.assert_allclose(np.loadtxt("y.csv", delimiter=","), Y, atol=1e-12)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "0.5,0.25,1\n0,0.75,0.125",
-        "\ufeffa,b,c\r\n0.5,0.25,1\r\n\r\n0,0.75,0.125\r\n,,\r\n",
-        "My samples;;\n\na;b;c\n0,5;0,25;1\n0;0,75;0,125\n",
-        "Run 7\n0.5\t0.25\t1\n0\t0.75\t0.125\n",
-        "# made by savetxt\n5e-01 0.25  1\n0 0.75 0.125\n",
-        '"a","Label","b","c"\n"0.5","1","0.25","1"\n"0","0","0.75","0.125"\n',
-        "cat,0.5,0.25,1\ndog,0,0.75,0.125\n",
-        "0.5, 0.25, 1, 7,\n0, 0.75, 0.125, 3,\n",
-        ",a,b,c\n0,0.5,0.25,1\n1,0,0.75,0.125\n",
-        ",0,1,2\n0,0.5,0.25,1\n1,0,0.75,0.125\n",
-        ",0,1,2,label\n0,0.5,0.25,1,4\n1,0,0.75,0.125,2\n",
-        'a,b,c\n"0,5","0,25",1\n0,"0,75","0,125"\n',
-    ],
-)
-def test_tables_as_people_save_them(converted, text):
-    Path("x.csv").write_bytes(text.encode())
-    np.testing.assert_allclose(outputs(converted("run net.srm x.csv --json")), Y, atol=1e-12)
+def test_a_sample_out_of_range_is_named(converted):
+    Path("x.csv").write_text("0,0,0\n0,9,0\n")
+    assert "sample 1: " in converted("run net.srm x.csv")[0]
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("line", "option"),
     [
-        ("", "is empty"),
-        ("0,1,2\n0.5,0.25,1.0\n", "data or column numbers"),
-        ("40,41,42\n0.5,0.25,1.0\n", "data or column numbers"),
-        ("0,1,2,3\n4,2,3,1\n", "data or column numbers"),
-        ("1,0,1,0\n0,0,1,1\n", "--label-column"),
-        ("0.5,0.5\n", "2 columns, but a sample has 3"),
-        ("0.5,,1\n0,0,0\n", "column 2 of data row 1 is empty"),
-        ("0.5,oops,1\n0,0,0\n", "'oops'"),
-        ("0,0,0\n0,0,0,0,0\n0,0,0\n", "not a regular table"),
-        ("0,0,0\n0,9,0\n", "sample 1: "),
+        ("run net.srm x.npy --label-column last", "--label-column"),
+        ("run net.srm x.npy --no-header", "--no-header"),
+        ("run net.srm x.npy --array x", "--array"),
+        ("run net.srm x.npy --device cuda --threads 1", "--threads"),
+        ("run net.srm x.npy --scheduler inproc://unused --threads 1", "--threads"),
+        ("info net.srm --divide 255", "--divide"),
+        ("info net.srm --threads 1", "--threads"),
+        ("verify net.srm net.onnx --divide 1", "--divide"),
+        ("verify net.srm net.onnx --tolerance -1", "--tolerance"),
+        ("convert net.onnx --input-range 0 1 --force --skip-lines 0", "--skip-lines"),
+        ("regions net.srm --divide 2", "--divide"),
+        ("regions net.srm --sample 9 --threads 1", "--threads"),
+        ("regions net.srm --sample 9 --budget 5", "--budget"),
+        ("regions net.srm --sample 9 --scheduler inproc://unused", "--scheduler"),
+        ("simulate net.srm --duration 1 --time-column 1", "--time-column"),
+        ("export net.srm --to lava --calibration x.npy --dt 0", "--dt"),
+        ("export net.srm --to lava --calibration x.npy --dt 1 --steps 8", "--steps"),
+        ("export leaky.srm --to lava --calibration x.npy", "--calibration"),
+        ("simulate missing.srm --duration 1 --picture p.txt", "--picture"),
+        ("regions missing.srm --picture p.txt", "--picture"),
+        ("report missing.srm x.npy --picture p", "--picture"),
+        ("demo --picture p.txt", "--picture"),
     ],
 )
-def test_doubtful_tables_are_refused(converted, text, message):
-    Path("x.csv").write_text(text)
-    assert message in converted("run net.srm x.csv")[0]
+def test_an_option_that_cannot_be_obeyed_is_refused(converted, line, option):
+    srm.save(leaky_network(), "leaky.srm")
+    assert converted(line)[0].startswith(f"error: {option} ")
+
+
+def leaky_network():
+    synapses = srm.Projection("in", "out", [[0.3, 0.5, 0.9]], 0.0, srm.Delta())
+    return srm.Network({"in": srm.Input(3), "out": srm.LIF(1, tau=10)}, [synapses])
+
+
+def test_export_to_nir_obeys_weight_bits(command):
+    nir = pytest.importorskip("nir")
+    srm.save(leaky_network(), "net.srm")
+    levels = []
+    for options in ("", "--weight-bits 2"):
+        assert command(f"export net.srm --to nir --force {options}")[0] == 0
+        nodes = nir.read("net.nir").nodes.values()
+        levels += [len(np.unique(node.weight)) for node in nodes if hasattr(node, "weight")]
+    assert levels[0] == 3 and levels[1] < 3
+
+
+def test_each_seed_has_its_files(command):
+    srm.save(srm.Network({"noise": srm.Poisson(2, 1.0)}), "net.srm")
+    line = (
+        "simulate net.srm --duration 9 --record noise --seed 4 --seeds 2 -o s.csv --picture p.png"
+    )
+    assert command(line)[0] == 0
+    for pattern in ("s-{}.csv", "p-{}.png"):
+        assert Path(pattern.format(4)).read_bytes() != Path(pattern.format(5)).read_bytes()
+    assert "exists" in command(line)[0]
+
+
+def test_verify_draws_no_samples_from_an_infinite_range(converted):
+    model = srm.load("net.srm")
+    encoders = [dataclasses.replace(model.encoders[0], high=np.inf)]
+    srm.save(srm.Model(model.network, encoders, model.decoders), "open.srm")
+    assert "pass a file of samples" in converted("verify open.srm net.onnx")[0]
+
+
+def test_one_of_several_arrays_is_chosen(converted):
+    np.savez("x.npz", x_train=X, x_test=X[::-1])
+    assert "--array" in converted("run net.srm x.npz")[0]
+    result = outputs(converted("run net.srm x.npz --array x_train --json"))
+    np.testing.assert_allclose(result, Y, atol=1e-12)
 
 
 def test_info(converted):

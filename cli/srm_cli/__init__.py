@@ -5,6 +5,7 @@ import sys
 import typer
 
 from srm_cli import conversion, demo, hardware, regions, running, simulation
+from srm_cli.file_options import with_file_options
 
 app = typer.Typer(
     help="Exact simulation of spiking networks, and exact conversion of ReLU networks to them.",
@@ -23,7 +24,7 @@ for command in (
     hardware.report,
     regions.regions,
 ):
-    app.command()(command)
+    app.command()(with_file_options(command))
 
 
 def main() -> None:

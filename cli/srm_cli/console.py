@@ -17,10 +17,6 @@ Force = Annotated[bool, typer.Option("--force", help="Overwrite an existing file
 Picture = Annotated[Path | None, typer.Option(help="Where a plot goes: .png, .pdf or .svg.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Default: every core.")]
 Scheduler = Annotated[str | None, typer.Option(help="The address of a Dask scheduler to work on.")]
-Divide = Annotated[float, typer.Option(help="Divide the samples by this, such as 255.")]
-LabelColumn = Annotated[
-    str | None, typer.Option(help="The CSV column to leave out: first, last or its name.")
-]
 
 
 def refuse(message: str) -> Exception:
@@ -30,8 +26,23 @@ def refuse(message: str) -> Exception:
     return InputError(message)
 
 
+def refuse_unused(when: str, **options: Any) -> None:
+    """Refuse any of the options that was given, since it would have no effect."""
+    for name, value in options.items():
+        if value is not None:
+            flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+            raise refuse(f"{flag} has no effect {when}; leave it out")
+
+
+def note(message: str) -> None:
+    """Tell the user something beside the result, which has stdout to itself."""
+    print(f"note: {message}", file=sys.stderr)
+
+
 def check_free(path: Path | None, force: bool) -> None:
     """Refuse, before any work is done, to overwrite a file unasked."""
+    if path and path.is_dir():
+        raise refuse(f"{path} is a folder; name a file")
     if path and path.exists() and not force:
         raise refuse(f"{path} exists; pass --force to overwrite it")
     if path and not path.parent.is_dir():
@@ -48,14 +59,26 @@ def load_model(path: Path) -> Any:
     return model
 
 
+def check_picture(path: Path | None, force: bool) -> None:
+    """Refuse, before any work is done, a picture that could not be written."""
+    if path is None:
+        return
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    check_free(path, force)
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise refuse(f"--picture must be a file such as .png, .pdf or .svg, not {path}")
+
+
 def save_picture(figure: Any, path: Path) -> None:
     """Write a figure in the format that the path's suffix names."""
+    import matplotlib.pyplot as plt
+
     from srm.files import replacing
 
-    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise refuse(f"a picture must be a file such as .png, .pdf or .svg, not {path}")
     with replacing(path) as draft:
         figure.savefig(draft, dpi=110)
+    plt.close(figure)
 
 
 @contextmanager

@@ -8,10 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from srm_cli.console import (
-    Divide,
     Force,
     Json,
-    LabelColumn,
     SrmFile,
     Threads,
     check_free,
@@ -20,6 +18,7 @@ from srm_cli.console import (
     progress_bar,
     refuse,
 )
+from srm_cli.file_options import SampleOptions
 
 _REPORTED = 256  # calibration samples on which the report counts spikes
 OnnxFile = Annotated[Path, typer.Argument(help="An ONNX file.")]
@@ -33,7 +32,7 @@ InputShape = Annotated[
 
 def parse_shape(text: str | None) -> tuple[int, ...] | None:
     """Read sizes such as "1,28,28"."""
-    if text and not re.fullmatch(r"[(\[]?\d+([ ,x]+\d+)*,?[)\]]?", text):
+    if text is not None and not re.fullmatch(r"[(\[]?\d+([ ,x]+\d+)*,?[)\]]?", text):
         raise refuse(f"--input-shape must be sizes such as 1,28,28, not {text!r}")
     return tuple(map(int, re.findall(r"\d+", text))) if text else None
 
@@ -47,15 +46,16 @@ def convert(
     calibration: Annotated[Path | None, typer.Option(help="Samples as .npy, .npz or CSV.")] = None,
     input_shape: InputShape = None,
     construction: Annotated[str, typer.Option(help="compact or sfk")] = "compact",
-    divide: Divide = 1,
-    label_column: LabelColumn = None,
     as_json: Json = False,
     force: Force = False,
+    *,
+    reading: SampleOptions,
 ) -> None:
     """Convert an ONNX network to a spiking model with the same outputs."""
     import srm
     import srm_converters
 
+    reading.check_used(calibration)
     output = output or Path(f"{source.stem}.srm")
     check_free(output, force)
     if input_range is None and calibration is None:
@@ -63,7 +63,7 @@ def convert(
     shape: Any = parse_shape(input_shape)
     samples = None
     if calibration:
-        samples, shape = _read_calibration(source, shape, calibration, label_column, divide)
+        samples, shape = _read_calibration(source, shape, calibration, reading)
     with progress_bar("Converting"):
         model = srm_converters.convert(source, shape, input_range, samples, construction)
     srm.save(model, output)
@@ -75,7 +75,7 @@ def convert(
 
 
 def _read_calibration(
-    source: Path, shape: Any, path: Path, label: str | None, divide: float
+    source: Path, shape: Any, path: Path, reading: SampleOptions
 ) -> tuple[Any, Any]:
     """Return the samples, and the input shapes if the source or the caller fixes them."""
     import math
@@ -87,9 +87,9 @@ def _read_calibration(
     names = front.input_names(1 if shape else None)
     shapes = [shape] if shape else front.declared_shapes()
     if shapes is None:  # the samples will tell
-        return read_samples(path, dict.fromkeys(names), label, divide), None
+        return read_samples(path, dict.fromkeys(names), reading), None
     sizes = dict(zip(names, map(math.prod, shapes), strict=True))
-    return read_samples(path, sizes, label, divide), shapes
+    return read_samples(path, sizes, reading), shapes
 
 
 def verify(
@@ -99,26 +99,21 @@ def verify(
         Path | None, typer.Argument(help="Default: 100 drawn from the model's range.")
     ] = None,
     tolerance: Annotated[float | None, typer.Option(help="Share of the largest output.")] = None,
-    divide: Divide = 1,
-    label_column: LabelColumn = None,
     threads: Threads = None,
     as_json: Json = False,
+    *,
+    reading: SampleOptions,
 ) -> None:
     """Compare a model's spikes with its ONNX source. Exits with 1 on a mismatch."""
-    import numpy as np
-
     import srm_converters
+    from srm import checks
     from srm_cli.samples import read_for
 
+    reading.check_used(samples)
+    if tolerance is not None:
+        checks.number(tolerance, "--tolerance", "finite and ≥ 0")
     model = load_model(file)
-    if samples:
-        x = read_for(model, samples, label_column, divide)
-    else:
-        rng = np.random.default_rng(0)
-        x = {
-            e.population: rng.uniform(e.low, e.high, (100, int(np.prod(e.shape))))
-            for e in model.encoders
-        }
+    x = read_for(model, samples, reading) if samples else _draw_samples(model)
     with progress_bar("Simulating") as progress:
         result = srm_converters.verify(model, source, x, tolerance, threads, progress=progress)
     if as_json:
@@ -126,3 +121,19 @@ def verify(
     else:
         print(result)
     raise typer.Exit(0 if result.passed else 1)
+
+
+def _draw_samples(model: Any) -> dict[str, Any]:
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    samples = {}
+    for encoder in model.encoders:
+        if not np.isfinite(encoder.high - encoder.low).all():
+            raise refuse(
+                f"input {encoder.population!r} has no finite range to draw samples from; "
+                "pass a file of samples"
+            )
+        shape = (100, int(np.prod(encoder.shape)))
+        samples[encoder.population] = rng.uniform(encoder.low, encoder.high, shape)
+    return samples

@@ -1,161 +1,169 @@
-"""Reading CSV tables as spreadsheets and scripts really save them."""
+"""Reading a table's rows. Each is kept, with its line number, or refused."""
 
-import csv
-import itertools
-from pathlib import Path
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from srm import InputError
 from srm.checks import Array
+from srm_cli.console import note
+from srm_cli.table_layout import GROUPED, Layout, is_blank, numbered_lines, open_text, split
 
-_PEEK = 50  # lines searched for the first row of numbers
-_LABEL_NAMES = {"label", "labels", "class", "target", "y", "digit"}
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """Return the rows below any title, with the header's names if there is one."""
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = [line.strip("\r\n") for line in itertools.islice(file, _PEEK)]
-    filled = [line for line in lines if line.strip(" \t,;")]
-    if not filled:
-        raise InputError(f"{path} is empty")
-    separator = next((mark for mark in ";\t," if mark in filled[-1]), " ")
-    rows = [_cells(line, separator) for line in lines]
-    width = len(_cells(filled[-1], separator))
-    start = next((k for k, row in enumerate(rows) if _is_data(row, width)), None)
-    if start is None:
-        raise InputError(f"{path} has no rows of numbers; save it as UTF-8 CSV, .npy or .npz")
-    header = next((row for row in reversed(rows[:start]) if row), None)
-    if len(header or ()) != width and _is_numbered_header(rows[start:], path):
-        header, start = rows[start], start + 1
-    commas = any("," in cell and _is_number(cell) for row in rows[start:] for cell in row)
-    try:
-        table = pd.read_csv(
-            path,
-            sep=r"\s+" if separator == " " else separator,
-            decimal="," if commas else ".",
-            header=None,
-            skiprows=start,
-            skipinitialspace=True,
-            encoding="utf-8-sig",
-            encoding_errors="replace",
-            low_memory=False,
-        )
-    except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
-        raise InputError(f"{path} is not a regular table: {error}".strip()) from error
-    table = table.dropna(how="all")
-    if table.iloc[:, -1].isna().all():  # every row ends with a separator
-        table = table.iloc[:, :-1]
-    if header and len(header) == table.shape[1]:
-        table.columns = pd.Index(header)
-        table = table if header[0] else table.iloc[:, 1:]  # an unnamed first column is an index
-    return table
+# Before 3.1, pandas rounds the last digits unless it is asked not to. Since then it never does.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EVERY_DIGIT: Any = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
-    while cells and not cells[-1]:
-        cells.pop()
-    return [cell for cell in cells if cell] if separator == " " else cells
+@dataclass(frozen=True)
+class Table:
+    """The `cells` have line numbers for an index, and their columns are numbered from 0."""
+
+    layout: Layout
+    cells: pd.DataFrame
+
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """Return columns as floats, or name the first cell that is not a number."""
+        cells = self.cells[list(columns)]
+        for column in cells.select_dtypes(exclude=["number", "bool"]):
+            cells = cells.copy(deep=False)
+            cells[column] = [self._parse(str(cell)) for cell in cells[column]]
+        values = cells.to_numpy(float)
+        if np.isnan(values).any():
+            row, place = np.argwhere(np.isnan(values))[0]
+            raise self.fault(row, columns[place], "a number")
+        return values
+
+    def _parse(self, cell: str) -> float:
+        """Read a cell of a column that pandas left as text. What is no number becomes NaN."""
+        decimal, thousands = self.layout.decimal, self.layout.thousands
+        cell = cell.strip()
+        if cell in ("True", "False"):
+            return float(cell == "True")
+        if thousands and re.fullmatch(GROUPED.format(thousands), cell.partition(decimal)[0]):
+            whole, mark, fraction = cell.partition(decimal)
+            cell = whole.replace(thousands, "") + mark + fraction
+        if "_" in cell or (decimal == "," and "." in cell):
+            return np.nan
+        try:
+            return float(cell.replace(decimal, "."))
+        except ValueError:
+            return np.nan
+
+    def fault(self, row: int, column: int, wanted: str) -> InputError:
+        """Return the error for a cell that is not what is `wanted`."""
+        line = next(numbered_lines(self.layout.path, self.cells.index[row]))
+        cell = split(line.text, self.layout.separator)[column]
+        found = f"holds {cell!r}, which is not {wanted}" if cell else "is empty"
+        if wanted == "a number" and re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell):
+            found += "; --decimal point or --decimal comma says how numbers are written"
+        place = f"{self.layout.path}, line {line.number}"
+        return InputError(f"{place}: column {column_name(self.layout, column)} {found}")
+
+    def note_left_out(self, used: Iterable[int]) -> None:
+        """Tell the user of every column but those that are `used`."""
+        unused = sorted(set(self.cells.columns) - set(used))
+        if unused:
+            names = ", ".join(column_name(self.layout, column) for column in unused)
+            note(f"left out column{'s' * (len(unused) > 1)} {names} of {self.layout.path}")
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
+def column_name(layout: Layout, column: int) -> str:
+    """Return a column's number and name, for a message."""
+    name = layout.names[column] if layout.names else ""
+    return f"{column + 1} ({name!r})" if name else str(column + 1)
 
 
-def _is_data(row: list[str], width: int) -> bool:
-    """Whether a row is numbers, or a full row of which at least half are."""
-    numbers = sum(map(_is_number, row))
-    if _LABEL_NAMES.intersection(map(str.lower, row)) and _counts_up([*filter(_is_number, row)]):
-        return False  # numbered columns and a label
-    return numbers > 0 and (numbers == len(row) or (len(row) == width and 2 * numbers >= width))
+def has_index(layout: Layout) -> bool:
+    """Whether the first column holds the row names that pandas and R write."""
+    return layout.names[:1] in ([""], ["Unnamed: 0"])
 
 
-def _counts_up(cells: list[str]) -> bool:
-    first = int(cells[0]) if cells and cells[0].isdecimal() else None
-    return first is not None and cells == [str(first + k) for k in range(len(cells))]
-
-
-def _is_numbered_header(rows: list[list[str]], path: Path) -> bool:
-    """Whether the first row numbers the columns, as pandas does when they have no names."""
-    indexed = not rows[0][0]
-    names = rows[0][indexed:]
-    if not _counts_up(names) or len(rows[0]) == 1:
-        return False
-    later = [cell for row in rows[1:] for cell in row]
-    if indexed or not later:
-        return indexed
-    whole = [int(cell) for cell in later if cell.isdecimal()]
-    like_pandas = names[0] == "0" and len(names) > 3
-    if like_pandas and (not whole or max(whole) < len(names) // 2):
-        return True
-    if like_pandas or not whole:
+def find_column(layout: Layout, choice: str, option: str) -> int:
+    """Return the column that the user chose: by name, or else as first, last or a number."""
+    exact = [k for k, name in enumerate(layout.names) if name == choice]
+    named = exact or [k for k, name in enumerate(layout.names) if name.lower() == choice.lower()]
+    if len(named) > 1:
+        raise InputError(f"{layout.path} has several columns {choice!r}; give {option} a number")
+    places = {str(k + 1): k for k in range(layout.width)}
+    places |= {"first": int(has_index(layout)), "last": layout.width - 1}
+    if not named and choice.lower() not in places:
         raise InputError(
-            f"the first row of {path} could be data or column numbers; give the columns names"
+            f"{layout.path} has no column {choice!r}; give {option} a name from the header, "
+            f"first, last, or a number from 1 to {layout.width}"
         )
-    return False
+    return named[0] if named else places[choice.lower()]
 
 
-def as_numbers(table: pd.DataFrame, path: Path) -> Array:
-    """Return a table as floats, or name the first cell that is not a number."""
-    text = table.select_dtypes(exclude="number")
-    faults = (
-        table.isna().to_numpy()
-        if text.empty
-        else table.apply(pd.to_numeric, errors="coerce").isna().to_numpy()
-    )
-    if faults.any():
-        row, column = np.argwhere(faults)[0]
-        cell = table.iat[row, column]
-        found = "is empty or NaN" if pd.isna(cell) else f"holds {cell!r}, which is not a number"
-        raise InputError(f"{path}: column {column + 1} of data row {row + 1} {found}")
-    return table.to_numpy(float)
+def read_table(layout: Layout, text_columns: Iterable[int] = ()) -> Table:
+    """Return every row that is not blank. `text_columns` keep their spelling, such as 01."""
+    with open_text(layout.path) as file:
+        for _ in range(layout.first_line - 1):
+            file.readline()
+        try:
+            cells = pd.read_csv(
+                file,
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                decimal=layout.decimal,
+                names=range(layout.padded_width),
+                dtype=dict.fromkeys(text_columns, object) or None,
+                keep_default_na=False,  # "NA" may be a name
+                na_values=[""],
+                skip_blank_lines=False,  # so that rows can be counted as lines
+                skipinitialspace=True,
+                low_memory=False,
+                **_EVERY_DIGIT,
+            )
+        except pd.errors.ParserError as error:
+            raise _irregular(layout) from error
+    cells.index = pd.RangeIndex(layout.first_line, layout.first_line + len(cells))
+    if cells.iloc[:, layout.width :].notna().any(axis=None) or _spans_lines(cells):
+        raise _irregular(layout)
+    cells = cells.iloc[:, : layout.width]
+    return Table(layout, _without_blank_rows(cells, layout) if cells.size else cells)
 
 
-def without_label(
-    table: pd.DataFrame, size: int | None, label: str | None, path: Path
-) -> pd.DataFrame:
-    """Drop the label column, if the caller names it or the table leaves no doubt about it."""
-    names = [str(name).lower() for name in table.columns]
-    width = len(names)
-    if label is not None:
-        places = {"first": 0, "last": width - 1} | {name: k for k, name in enumerate(names)}
-        if label.lower() not in places:
-            raise InputError(f"{path} has no column {label!r}; use first, last or a header name")
-        candidates = [places[label.lower()]]
-    elif width == size:
-        return table
-    else:
-        candidates = [k for k, name in enumerate(names) if name in _LABEL_NAMES]
-        if size is None and not candidates:
-            return table
-        candidates = candidates or _label_like(table)
-    if size not in (None, width - 1):
-        raise InputError(f"{path} has {width} columns, but a sample has {size} values")
-    if len(candidates) != 1:
-        raise InputError(
-            f"{path} has one column more than the {size} values of a sample; "
-            "say which is the label with --label-column first or last"
-        )
-    return table.iloc[:, np.arange(width) != candidates[0]]
+def _spans_lines(cells: pd.DataFrame) -> bool:
+    """Whether a stray quote has made one cell of several rows."""
+    texts = cells.select_dtypes(exclude=["number", "bool"])
+    return any("\n" in str(text) for column in texts for text in texts[column].unique())
 
 
-def _label_like(table: pd.DataFrame) -> list[int]:
-    """Find the ends of the table that hold text, or that alone hold whole numbers."""
-    kinds = [dtype.kind for dtype in table.dtypes]
-    ends = [0, len(kinds) - 1]
-    text = [k for k in ends if kinds[k] not in "iuf"]
-    if text:
-        return text
-    values = table.to_numpy(float)
-    fractional = (values != values.round()).any(axis=0)
-    whole = ~fractional & (values > 1).any(axis=0)
-    return [k for k in ends if whole[k]] if whole.sum() == 1 and fractional.any() else []
+def _without_blank_rows(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """Drop blank rows, and refuse short ones: pandas fills up both with NaN."""
+    suspects = set(cells.index[cells.iloc[:, -1].isna()])
+    if not suspects:
+        return cells
+    blank = []
+    for line in numbered_lines(layout.path, layout.first_line):
+        if line.number not in suspects:
+            continue
+        if is_blank(line.text):
+            blank.append(line)
+        elif len(split(line.text, layout.separator)) < layout.width:
+            raise _irregular(layout)
+    cells = cells.drop(index=[line.number for line in blank])
+    # A spreadsheet writes an empty row as ",,", but so does pandas a row of NaN.
+    last = cells.index[-1] if len(cells) else 0
+    gaps = [line.number for line in blank if line.text.strip(" ") and line.number < last]
+    if gaps:
+        note(f"left out {len(gaps):,} row(s) of empty cells of {layout.path}, from line {gaps[0]}")
+    return cells
+
+
+def _irregular(layout: Layout) -> InputError:
+    """Return the error that names the first line that does not fit the table."""
+    start = f"{layout.path} is not a regular table"
+    for number, text in numbered_lines(layout.path, layout.first_line):
+        cells = split(text, layout.separator)
+        if text.count('"') % 2:
+            return InputError(f"{start}: line {number} leaves a quote open: {text[:60]!r}")
+        if not is_blank(text) and (len(cells) < layout.width or any(cells[layout.width :])):
+            return InputError(
+                f"{start}: line {number} has {len(cells)} cells, not {layout.width}: "
+                f"{text[:60]!r}. If the table starts below a title, pass --skip-lines N"
+            )
+    return InputError(f"{start}: its lines end in different numbers of separators")

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from srm_cli.console import Force, check_free, save_picture
+from srm_cli.console import Force, check_picture, save_picture
 
 
 def demo(
@@ -19,7 +19,7 @@ def demo(
     import srm
     from srm_converters import convert, report, verify
 
-    check_free(picture, force)
+    check_picture(picture, force)
     train_x, train_y, x, labels = digits()
     print(f"Training a 784-256-128-10 ReLU network on {len(train_x):,} digits...")
     source = train_relu_network(train_x, train_y)

@@ -6,20 +6,20 @@ from typing import Annotated, Any
 import typer
 
 from srm_cli.console import (
-    Divide,
     Force,
     Json,
-    LabelColumn,
     Picture,
     Scheduler,
     Threads,
-    check_free,
+    check_picture,
     cluster,
     print_json,
     progress_bar,
     refuse,
+    refuse_unused,
     save_picture,
 )
+from srm_cli.file_options import SampleOptions
 
 
 def regions(
@@ -35,14 +35,16 @@ def regions(
     sample: Annotated[
         int | None, typer.Option(help="Only bound the count with this many samples.")
     ] = None,
-    budget: Annotated[float, typer.Option(help="Give up after this many cells.")] = 1e8,
+    budget: Annotated[
+        float | None, typer.Option(help="Give up after this many cells. Default: 1e8.")
+    ] = None,
     picture: Picture = None,
-    divide: Divide = 1,
-    label_column: LabelColumn = None,
     threads: Threads = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
     force: Force = False,
+    *,
+    reading: SampleOptions,
 ) -> None:
     """Count the linear regions of a spiking network, or of a ReLU network, exactly."""
     import numpy as np
@@ -50,10 +52,15 @@ def regions(
     import srm
     from srm_cli.samples import read_for
 
-    check_free(picture, force)
+    reading.check_used(through)
+    if sample is not None:
+        refuse_unused("with --sample", threads=threads, scheduler=scheduler, budget=budget)
+    if scheduler:
+        refuse_unused("with --scheduler", threads=threads)
+    check_picture(picture, force)
     thing, points = _open(file), None
     if through:
-        batches = read_for(thing, through, label_column, divide).values()
+        batches = read_for(thing, through, reading).values()
         points = np.hstack([batch.reshape(len(batch), -1) for batch in batches])
         if len(points) not in (2, 3):
             raise refuse(f"{through} must hold two or three samples, not {len(points)}")
@@ -61,6 +68,9 @@ def regions(
         raise refuse("an ONNX file has no input range; give --box LOW HIGH or --through")
     if sample is not None and maps:
         raise refuse("--maps needs the exact count; leave out --sample")
+    limit: Any = {} if budget is None else {"budget": budget}
+    # The picture comes first, so that a domain that cannot be drawn is refused before the count.
+    figure = srm.plots.partition(thing, box, through=points, **limit) if picture else None
     if sample is not None:
         count = srm.regions.sample_regions(thing, box, sample, through=points)
     else:
@@ -71,9 +81,9 @@ def regions(
                 threads,
                 through=points,
                 maps=maps,
-                budget=budget,
                 executor=executor,
                 progress=progress,
+                **limit,
             )
     if as_json:
         print_json(
@@ -83,7 +93,7 @@ def regions(
     else:
         print(count)
     if picture:
-        save_picture(srm.plots.partition(thing, box, through=points), picture)
+        save_picture(figure, picture)
 
 
 def _open(file: Path) -> Any:

@@ -6,10 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from srm_cli.console import (
-    Divide,
     Force,
     Json,
-    LabelColumn,
     Samples,
     Scheduler,
     SrmFile,
@@ -18,7 +16,9 @@ from srm_cli.console import (
     cluster,
     print_json,
     progress_bar,
+    refuse_unused,
 )
+from srm_cli.file_options import SampleOptions
 
 _SHOWN = 10  # rows and columns of a printed result
 
@@ -29,23 +29,28 @@ def run(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help=".npy, .npz or .csv")
     ] = None,
-    divide: Divide = 1,
-    label_column: LabelColumn = None,
     threads: Threads = None,
     device: Annotated[str, typer.Option(help="cpu or cuda")] = "cpu",
     scheduler: Scheduler = None,
     as_json: Json = False,
     force: Force = False,
+    *,
+    reading: SampleOptions,
 ) -> None:
     """Simulate a model on samples, or a feed-forward network on input spike times."""
     import srm
     from srm_cli import samples as files
 
+    reading.check_used(samples)
+    if device == "cuda":
+        refuse_unused("with --device cuda", threads=threads, scheduler=scheduler)
+    if scheduler:
+        refuse_unused("with --scheduler", threads=threads)
     check_free(output, force)
     thing = srm.load(file)
     names = _output_names(thing)
     files.check_output(output, len(names))
-    x = files.read_for(thing, samples, label_column, divide)
+    x = files.read_for(thing, samples, reading)
     with progress_bar("Simulating") as progress, cluster(scheduler) as executor:
         options: Any = {"device": device, "executor": executor, "progress": progress}
         if isinstance(thing, srm.Model):
@@ -89,10 +94,10 @@ def _print_batch(name: str, batch: Any, largest: bool) -> None:
 def info(
     file: SrmFile,
     samples: Annotated[Path | None, typer.Argument(help="Samples to count spikes on.")] = None,
-    divide: Divide = 1,
-    label_column: LabelColumn = None,
     threads: Threads = None,
     as_json: Json = False,
+    *,
+    reading: SampleOptions,
 ) -> None:
     """Describe a model or network, population by population."""
     import srm
@@ -100,6 +105,9 @@ def info(
     from srm_cli.samples import read_for
     from srm_converters import report
 
+    reading.check_used(samples)
+    if not samples:
+        refuse_unused("without a file of samples", threads=threads)
     thing = load_model(file) if samples else srm.load(file)
     network = getattr(thing, "network", thing)
     facts = {
@@ -111,7 +119,7 @@ def info(
     }
     text = repr(thing)
     if isinstance(thing, srm.Model):
-        x = read_for(thing, samples, label_column, divide) if samples else None
+        x = read_for(thing, samples, reading) if samples else None
         with progress_bar("Simulating") as progress:
             table = report(thing, x, threads, progress=progress)
         facts |= {"depth": network.depth, **table.as_dict()}

@@ -13,12 +13,15 @@ from srm_cli.console import (
     SrmFile,
     Threads,
     check_free,
+    check_picture,
     cluster,
     print_json,
     progress_bar,
     refuse,
+    refuse_unused,
     save_picture,
 )
+from srm_cli.file_options import SpikeOptions
 
 
 def simulate(
@@ -38,16 +41,23 @@ def simulate(
     threads: Threads = None,
     as_json: Json = False,
     force: Force = False,
+    *,
+    reading: SpikeOptions,
 ) -> None:
     """Simulate any network in continuous time, and count or save its spikes."""
     import srm
     from srm.tables import render
 
-    paths = [output] if output else []
-    if output and seeds > 1:
-        paths = [output.with_stem(f"{output.stem}-{seed + k}") for k in range(seeds)]
-    for path in (*paths, picture):
+    if not spikes:
+        refuse_unused("without --input", **vars(reading))
+    if scheduler:
+        refuse_unused("with --scheduler", threads=threads)
+    paths = _for_each_seed(output, seed, seeds)
+    pictures = _for_each_seed(picture, seed, seeds)
+    for path in paths:
         check_free(path, force)
+    for path in pictures:
+        check_picture(path, force)
     if output and output.suffix.lower() != ".csv":
         raise refuse(f"the output must be a .csv file, not {output}")
     thing = srm.load(file)
@@ -55,7 +65,7 @@ def simulate(
     if spikes:
         from srm_cli.spike_tables import read_spikes  # pandas is slow to import
 
-        inputs = read_spikes(spikes, network.names(srm.Input))
+        inputs = read_spikes(spikes, network, reading)
     names = record or [n for n in network.populations if n not in network.names(srm.Poisson)]
     options: Any = {"inputs": inputs, "duration": duration, "record": names}
     with progress_bar("Simulating") as progress, cluster(scheduler) as executor:
@@ -68,8 +78,8 @@ def simulate(
             )
     for run, path in zip(runs, paths, strict=False):
         run.to_csv(path)
-    if picture:
-        save_picture(srm.plots.raster(runs[0].spikes), picture)
+    for run, path in zip(runs, pictures, strict=False):
+        save_picture(srm.plots.raster(run.spikes), path)
     facts = [
         {"seed": seed + k, "population": name, "spikes": len(train), "rate": run.rate(name)}
         for k, run in enumerate(runs)
@@ -83,3 +93,12 @@ def simulate(
             for f in facts
         ]
         print(render(["population", "seed", "spikes", "per neuron and unit of time"], rows))
+
+
+def _for_each_seed(path: Path | None, first: int, count: int) -> list[Path]:
+    """Return a file for each run. Those of several runs have the seed in their names."""
+    if path is None:
+        return []
+    if count == 1:
+        return [path]
+    return [path.with_stem(f"{path.stem}-{seed}") for seed in range(first, first + count)]

@@ -24,6 +24,8 @@ _SECONDS = {  # by the ways to spell a unit
     "ns|nsecs?|nanoseconds?": Fraction(1, 10**9),
 }
 _UNIT = rf"[ _/(\[]+(?:in[ _])?({'|'.join(_SECONDS)})[)\]]?"
+# A setting, as in "simulated time (s): 10" or "time (s) = 10", says nothing about the column.
+_UNIT_IN_TITLE = rf"\btimes?{_UNIT}(?![\w)\]]|\s*[:=])"
 # The names of each kind of column. A later pattern counts only if no name fits an earlier one.
 _NAMES = {
     "time": [rf"(t|(spike[ _]?)?time(s|[ _]?stamps?)?)({_UNIT})?"],
@@ -122,7 +124,7 @@ def _stated_unit(layout: Layout, column: int) -> str | None:
     if found := re.search(f"{_UNIT}$", f" {name}"):  # the name may be the unit alone
         return found[1]
     for line in itertools.islice(numbered_lines(layout.path), layout.first_line - 1):
-        if found := re.search(rf"(?:^[# ]*times|spike times?){_UNIT}(?!\w)", line.text.lower()):
+        if found := re.search(_UNIT_IN_TITLE, line.text.lower()):
             return found[1]
     return None
 

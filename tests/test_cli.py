@@ -116,6 +116,12 @@ def test_verify_draws_no_samples_from_an_infinite_range(converted):
     assert "pass a file of samples" in converted("verify open.srm net.onnx")[0]
 
 
+def test_a_slice_needs_two_or_three_samples(converted):
+    Path("x.csv").write_text("a,b,c\n")
+    assert "two or three samples, not 0" in converted("regions net.srm --through x.csv")[0]
+    assert converted("regions net.srm --through x.npy")[0] == 0
+
+
 def test_one_of_several_arrays_is_chosen(converted):
     np.savez("x.npz", x_train=X, x_test=X[::-1])
     assert "--array" in converted("run net.srm x.npz")[0]

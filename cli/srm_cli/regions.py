@@ -61,9 +61,11 @@ def regions(
     thing, points = _open(file), None
     if through:
         batches = read_for(thing, through, reading).values()
+        counts = sorted({len(batch) for batch in batches})
+        if counts not in ([2], [3]):
+            found = " and ".join(map(str, counts))
+            raise refuse(f"{through} must hold two or three samples, not {found}")
         points = np.hstack([batch.reshape(len(batch), -1) for batch in batches])
-        if len(points) not in (2, 3):
-            raise refuse(f"{through} must hold two or three samples, not {len(points)}")
     if file.suffix.lower() == ".onnx" and not (box or through):
         raise refuse("an ONNX file has no input range; give --box LOW HIGH or --through")
     if sample is not None and maps:

@@ -251,7 +251,7 @@ def deep_sweep(**options):
     [
         (lambda: hw.quantize(*programs.converted("deep"), output_steps=0), "output_steps"),
         (lambda: hw.quantize(leaky(), output_steps=8), "output_steps"),
-        (lambda: hw.quantize(leaky(), steps=8, dt=0.1), "steps and dt"),
+        (lambda: hw.quantize(leaky(), steps=64, dt=0.1), "steps and dt"),
         (lambda: hw.quantize(leaky(), np.zeros((2, 7))), "shape"),
         (lambda: hw.quantize(leaky()).simulate({"in": [1e6] * 6}, 10), "after the run"),
         (lambda: hw.quantize(leaky(), np.ones((2, 6), bool)), "True and False"),

@@ -20,13 +20,13 @@ _CALIBRATION_VALUES = 1 << 25
 def quantize(
     model: srm.Model | srm.Network,
     calibration: Any = None,
-    steps: int = STEPS,
+    steps: int | None = None,
     *,
     weight_bits: int = 8,
     output_steps: int | None = None,
     dt: float | None = None,
 ) -> Program:
-    """Return an integer program within Loihi's fields.
+    """Return an integer program within Loihi's fields. `steps` is 64 by default.
 
     For a converted model, `calibration` is a batch of samples, and `steps` is the longest that a
     layer's window may be; an output's is `output_steps`, by default four times that. For a
@@ -38,7 +38,9 @@ def quantize(
         raise srm.InputError(
             f"quantize takes a Model or Network, not {type(model).__name__}; call convert first"
         )
-    steps = checks.integer(steps, "steps", 2)
+    if steps is not None and dt is not None:
+        raise srm.InputError("steps and dt both set the length of a step; give only one")
+    steps = STEPS if steps is None else checks.integer(steps, "steps", 2)
     if output_steps is not None:
         output_steps = checks.integer(output_steps, "output_steps", 2)
     if (
@@ -57,8 +59,6 @@ def quantize(
         raise srm.InputError("output_steps is for a converted model; others have only steps or dt")
     if dt is not None:
         dt = checks.number(dt, "dt", "finite and > 0")
-        if steps != STEPS:
-            raise srm.InputError("steps and dt both set the length of a step; give only one")
     network = (model.network if isinstance(model, srm.Model) else model).canonical()
     emulator.check_size(network.projections)
     model = replace(model, network=network) if isinstance(model, srm.Model) else network

@@ -4,10 +4,11 @@ import importlib
 from typing import Any
 
 from srm import connect
+from srm._events.simulator import Simulator, simulate
+from srm._single.batches import first_spikes
 from srm.coding import Decoder, Encoder
 from srm.convolution import Convolution
 from srm.errors import InputError, LimitError, MissingExtraError, SRMError, WindowError
-from srm.feedforward import first_spikes
 from srm.files import load, save
 from srm.model import Model, Window
 from srm.network import Network, Projection
@@ -23,7 +24,6 @@ from srm.responses import (
     Step,
 )
 from srm.runs import Run
-from srm.simulation import Simulator, simulate
 from srm.spikes import Current, Spikes
 from srm.sweeps import simulate_many
 

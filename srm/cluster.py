@@ -13,7 +13,7 @@ import numpy as np
 
 from srm.checks import Array
 from srm.errors import InputError
-from srm.parallel import Progress, in_order, thread_count
+from srm.parallel import Progress, check_progress, in_order, thread_count
 
 _TASK_BYTES = 1 << 23
 _KEPT = 4  # functions that a worker holds on to
@@ -32,6 +32,8 @@ def workers_for(
     function: Callable[[Any], Any], threads: int | None, executor: Any
 ) -> Iterator[Workers]:
     """Provide workers for a function. Other processes receive it once each, not with each task."""
+    if executor is not None and threads is not None:
+        raise InputError("choose either threads or an executor, which has its own workers")
     if executor is None:
         size = thread_count(threads)
         with ThreadPoolExecutor(size) as pool:
@@ -62,6 +64,7 @@ def map_tasks(
     progress: Progress | None,
 ) -> Iterator[Any]:
     """Yield the results of `count` tasks, in order."""
+    check_progress(progress)
     with workers_for(function, threads, executor) as (submit, size):
         results = in_order(submit, tasks, size) if submit else map(function, tasks)
         for done, result in enumerate(results, 1):

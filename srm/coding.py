@@ -11,7 +11,8 @@ from srm import checks
 from srm.checks import Array, Values
 from srm.errors import InputError, WindowError
 from srm.network import Network
-from srm.populations import LIF, Input, Neurons
+from srm.populations import Input
+from srm.support.rounding import MAX_MAGNITUDE
 
 HEADS = ("softmax", "log_softmax", "sigmoid", "tanh")
 # A range such as (0, 0.1) must admit float32(0.1), which is a little more.
@@ -49,8 +50,8 @@ class Encoder(Coding):
         self._check(low="a number", high="a number")
 
     def accepted(self) -> tuple[Values, Values]:
-        """Return the range, widened by float32 rounding."""
-        top = np.finfo(np.float64).max
+        """Return the range, widened by float32 rounding, and cut to what the engine takes."""
+        top = MAX_MAGNITUDE / np.maximum(np.abs(self.gain), 1)
         return (
             np.maximum(self.low - _RANGE_SLACK * np.abs(self.low), -top),
             np.minimum(self.high + _RANGE_SLACK * np.abs(self.high), top),
@@ -108,7 +109,7 @@ def _torch_head(values: Any, head: str, axes: tuple[int, ...]) -> Any:
 def time_codings(network: Network) -> tuple[list[Encoder], list[Decoder]]:
     """Return codings that take as they are the times of the inputs and of the last populations."""
     shapes = {name: (population.n,) for name, population in network.populations.items()}
-    cells = network.names(LIF, Neurons)
+    cells = [name for name, own in network.populations.items() if own.receives_spikes]
     senders = {p.source for p in network.projections if p.source != p.target}
     ends = [name for name in cells if name not in senders] or cells
     return [Encoder(n, shapes[n]) for n in network.names(Input)], [
@@ -149,7 +150,9 @@ def _check_range(values: Array, encoder: Encoder, first: int) -> None:
     value = values[sample, feature]
     start, end = (np.broadcast_to(b, values.shape[1])[feature] for b in (encoder.low, encoder.high))
     cause = f"input {encoder.population!r} holds {value} at position {feature}"
-    if np.isfinite(value):
+    if np.isfinite(value) and start <= value <= end:
+        cause += f", which is too large: values and their times are within ±{MAX_MAGNITUDE:g}"
+    elif np.isfinite(value):
         cause += (
             f", outside the model's range [{start:g}, {end:g}]; scale the samples as in training, "
             "or convert with a wider input_range"

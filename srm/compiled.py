@@ -1,5 +1,5 @@
 """The engine's Numba decorators, for kernels in the packages that build on `srm`."""
 
-from srm._engine.jit import helper, kernel, unsigned
+from srm.support.jit import helper, kernel, unsigned
 
 __all__ = ["helper", "kernel", "unsigned"]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from srm import checks
-from srm._engine import skip, stencil
+from srm._network import stencil
 from srm.checks import Array
 from srm.errors import InputError, LimitError
 from srm.populations import MAX_NEURONS
@@ -142,7 +142,7 @@ class Convolution:
             raise InputError(f"the convolution takes {self.shape[1]} values, not {len(values)}")
         rows = checks.for_kernels(np.atleast_2d(values.T))
         out = np.zeros((len(rows), self.shape[0]))
-        stencil.add_product(self.packed(), skip.gather(rows, self.layout.cells, 0.0), out)
+        stencil.add_product(self.packed(), stencil.gather(rows, self.layout.cells, 0.0), out)
         return out.T if values.ndim == 2 else out[0]
 
     def synapses(self) -> tuple[Array, Array, Array]:

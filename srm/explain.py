@@ -16,6 +16,7 @@ from srm.checks import Array
 from srm.errors import InputError, require
 from srm.network import Network, as_network
 from srm.responses import Response, has_impulse
+from srm.support.rounding import SAME_TIME
 
 Scores = Callable[[Any], Any]
 
@@ -57,7 +58,8 @@ def _has_begun(response: Response, arrivals: Array, spikes: Array) -> Array:
     """Whether each arrival's response starts before its target's spike, or jumps right then."""
     onset = min((term.onset for term in response.terms()), default=0.0)
     jumps = has_impulse(response) or response(onset) != 0
-    return arrivals + onset <= spikes if jumps else arrivals + onset < spikes
+    tie = SAME_TIME * np.abs(spikes)
+    return arrivals + onset <= spikes + tie if jumps else arrivals + onset < spikes - tie
 
 
 class _Basis(NamedTuple):

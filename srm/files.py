@@ -27,7 +27,7 @@ from srm.populations import Neurons, Population
 from srm.responses import Response
 
 FORMAT = "srm-sim"
-VERSION = 1
+VERSION = 2
 PathLike = str | os.PathLike[str]
 
 # The only types that a file can make. Their constructors check every value.
@@ -83,7 +83,7 @@ def save(thing: Model | Network, path: PathLike) -> None:
 
 def load(path: PathLike) -> Any:
     """Read the `Model` or `Network` that `save` wrote. No code in the file is ever run."""
-    thing = read(path)
+    thing, _ = read(path)
     if not isinstance(thing, Model | Network):
         raise InputError(
             f"{path} holds neither a Model nor a Network; for a checkpoint, use Simulator.load"
@@ -105,8 +105,8 @@ def write(thing: Any, path: PathLike) -> None:
         safetensors.numpy.save_file(tensors, draft, metadata)
 
 
-def read(path: PathLike) -> Any:
-    """Read what `write` wrote."""
+def read(path: PathLike) -> tuple[Any, int]:
+    """Read what `write` wrote, and the version of the format that it is in."""
     if not Path(path).is_file():
         raise InputError(f"there is no file {path}")
     try:
@@ -119,7 +119,7 @@ def read(path: PathLike) -> Any:
     with refusing_damage(path):
         if metadata["crc32"] != _checksum(metadata["content"], tensors):
             raise ValueError("its checksum is wrong")
-        return _build(json.loads(metadata["content"]), tensors)
+        return _build(json.loads(metadata["content"]), tensors), int(metadata["version"])
 
 
 @contextmanager

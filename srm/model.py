@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from srm import checks
+from srm._single.plan import Readout, TimeCode, batch_size, plan_for
 from srm.checks import Array
 from srm.cluster import map_batches
 from srm.coding import Decoder, Encoder, as_batches, encode_checked, refusal
 from srm.errors import InputError, WindowError
-from srm.feedforward import batch_size, plan_for
 from srm.network import Network
 from srm.parallel import Progress, run_in_chunks, wants_cuda
 from srm.populations import Input
@@ -97,7 +97,7 @@ class Model:
 
         `device="cuda"` or CUDA tensors use a GPU; `executor` spreads the samples over machines.
         """
-        if wants_cuda(device, x, executor):
+        if wants_cuda(device, x, executor, threads):
             return self._on_gpu(as_batches(x, self.encoders, on_gpu=True), progress)
         batches = self.batches(x)
         if executor is None:
@@ -105,18 +105,15 @@ class Model:
         return map_batches(self._on_threads, batches, batch_size(batches), executor, progress)
 
     def _on_gpu(self, batches: Mapping[str, Any], progress: Progress | None) -> list[Any]:
-        from srm._gpu import run
+        from srm._single.cuda_plan import run
 
         flat = {
             name: batch.reshape(len(batch), self.network.populations[name].n)
             for name, batch in batches.items()
         }
-        inputs = {
-            e.population: (flat[e.population], (e.origin, e.gain, *e.accepted()))
-            for e in self.encoders
-        }
-        wanted = [(d.population, d.origin, d.gain) for d in self.decoders]
-        values, faulty = run(self.network, inputs, wanted, self.windows, progress)
+        codes = {e.population: TimeCode(e.origin, e.gain, *e.accepted()) for e in self.encoders}
+        readouts = [Readout(d.population, d.origin, d.gain) for d in self.decoders]
+        values, faulty = run(self.network, flat, codes, readouts, self.windows, progress)
         if faulty is not None:  # the CPU names the cause
             self._on_threads(
                 (faulty, self.batches({n: own[faulty][None] for n, own in batches.items()}))

@@ -13,9 +13,10 @@ from scipy import sparse
 from srm import checks
 from srm.checks import Array
 from srm.convolution import Convolution
-from srm.errors import InputError
-from srm.populations import LIF, Neurons, Population
+from srm.errors import InputError, LimitError
+from srm.populations import Clock, Neurons, Population
 from srm.responses import Linear, Response, check_response, factored, has_impulse
+from srm.support.rounding import MAX_MAGNITUDE
 from srm.weights import Weights, as_weights, on_entries, repeats, stored, synapse_count, transform
 
 _UNNAMED = Linear()  # the response of a projection that names none
@@ -81,7 +82,8 @@ class Projection:
             plain = replace(plain, weights=transform(self.weights, lambda values: values * factor))
         if (earlier := repeats(plain.weights)) is None:
             return [plain]
-        entries = sparse.coo_array(plain.weights)
+        listed = sparse.coo_array(plain.weights)
+        entries = sparse.coo_array((listed.data, listed.coords), listed.shape)  # free to be summed
         if not self.has_synapse_delays:
             return [replace(plain, weights=entries.tocsr())]
         parts = []
@@ -190,9 +192,9 @@ class Network:
             raise InputError(f"projections must be srm.Projection objects, not {projection!r}")
         source = self.population(projection.source)
         target = self.population(projection.target)
-        if not isinstance(target, Neurons | LIF):
+        if not target.receives_spikes:
             raise InputError(f"{projection.label}: {type(target).__name__} cannot receive spikes")
-        if isinstance(target, Neurons) and has_impulse(projection.response):
+        if not target.takes_jumps and has_impulse(projection.response):
             raise InputError(f"{projection.label}: only LIF takes Delta; for Neurons, use Step")
         if projection.response is _UNNAMED and not isinstance(target, Neurons):
             raise InputError(
@@ -239,6 +241,21 @@ class Network:
         """
         plain = [part for projection in self.projections for part in projection.canonical()]
         return Network(self.populations, plain)
+
+    def check_magnitudes(self) -> None:
+        """Refuse times and weights so large that the engines' arithmetic would overflow."""
+        numbers: list[tuple[str, Any]] = []
+        for name, population in self.populations.items():
+            if isinstance(population, Clock):
+                numbers.append((f"the times of {name!r}", population.times))
+        for projection in self.projections:
+            terms = [term[:4] for term in projection.response.terms()]
+            numbers.append((f"the weights of {projection.label}", stored(projection.weights)))
+            numbers.append((f"the delays of {projection.label}", projection.stored_delays()))
+            numbers.append((f"the response of {projection.label}", np.array(terms)))
+        for what, values in numbers:
+            if max(values.max(initial=0), -values.min(initial=0)) > MAX_MAGNITUDE:
+                raise LimitError(f"{what} must be within ±{MAX_MAGNITUDE:g}; use other units")
 
     def order(self) -> list[str]:
         """Return the populations' names, sources before targets. A cycle is an error."""

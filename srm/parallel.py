@@ -2,15 +2,19 @@
 
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 from srm import checks
 from srm.errors import InputError
+
+_LOAD = Path("/proc/loadavg")
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -22,6 +26,18 @@ def thread_count(threads: int | None) -> int:
     if threads is not None:
         return checks.integer(threads, "threads")
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def idle_cores() -> int:
+    """Return how many cores are free for this process right now, counting its own.
+
+    Only Linux tells how many threads are running. Elsewhere, all cores count as free.
+    """
+    cores = thread_count(None)
+    if sys.platform != "linux" or not _LOAD.exists():
+        return cores
+    running = int(_LOAD.read_text().split()[3].partition("/")[0])
+    return max(min(cores, (os.cpu_count() or cores) - running + 1), 1)
 
 
 @contextmanager
@@ -69,25 +85,27 @@ def in_order(
             future.cancel()
 
 
-def wants_cuda(device: Any, given: Any, executor: Any) -> bool:
+def wants_cuda(device: Any, given: Any, executor: Any, threads: int | None) -> bool:
     """Whether a call asks for a GPU: by `device`, or by passing tensors that are on one."""
     if device is not None and str(device) not in ("cpu", "cuda"):
         raise InputError(
             f"device must be 'cpu' or 'cuda', not {device!r}; tensors choose among GPUs"
         )
-    parts = (
-        given.values()
-        if isinstance(given, Mapping)
-        else given
-        if isinstance(given, list | tuple)
-        else [given]
-    )
-    wanted = (
-        str(device) == "cuda" if device else any(getattr(part, "is_cuda", False) for part in parts)
-    )
-    if wanted and executor is not None:
-        raise InputError("choose either a GPU or an executor")
+    if isinstance(given, Mapping):
+        given = list(given.values())
+    parts = given if isinstance(given, list | tuple) else [given]
+    wanted = any(getattr(part, "is_cuda", False) for part in parts)
+    if device is not None:
+        wanted = str(device) == "cuda"
+    if wanted + (executor is not None) + (threads is not None) > 1:
+        raise InputError("choose one of threads, an executor and a GPU")
     return wanted
+
+
+def check_progress(progress: Any) -> None:
+    """Refuse a `progress` that cannot be called."""
+    if progress is not None and not callable(progress):
+        raise InputError("progress must be a function, which is called with the share done")
 
 
 def run_in_chunks(
@@ -98,6 +116,7 @@ def run_in_chunks(
     progress: Progress | None = None,
 ) -> None:
     """Call `work` on equal slices of range(count), none longer than `chunk`."""
+    check_progress(progress)
     pieces = -(-count // chunk)
     slices = (slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces))
     threads = max(min(thread_count(threads), pieces), 1)

@@ -59,7 +59,7 @@ def rates(run: Run, bin_width: float | None = None) -> Figure:
     figure, axes = plt.subplots(figsize=(8, 3), layout="constrained")
     steps = [
         axes.stairs(
-            np.histogram(train.times, edges)[0] / np.diff(edges) / run.network.population(name).n,
+            np.histogram(train.times, edges)[0] / np.diff(edges) / max(len(run.neurons(name)), 1),
             edges,
             baseline=None,
         )

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -19,6 +19,10 @@ class Population:
     """The base of all populations. Each has `n` neurons."""
 
     n: int
+
+    receives_spikes: ClassVar[bool] = False  # and is simulated, unlike a source
+    takes_jumps: ClassVar[bool] = False  # whether it takes the `Delta` response
+    silent_until_driven: ClassVar[bool] = True  # so that a simulation may begin at any time
 
     def _check(self, **rules: str) -> None:
         """Check the size, and each named parameter against its rule."""
@@ -83,6 +87,8 @@ class Neurons(Population):
     after_spike: Response | None = None
     deadline: Values = math.inf
 
+    receives_spikes = True
+
     def __post_init__(self) -> None:
         self._check(threshold="finite and > 0", refractory="≥ 0", deadline="finite or inf")
         if self.after_spike is None:
@@ -112,6 +118,9 @@ class LIF(Population):
     refractory: Values = 0.0
     initial: Values = None  # type: ignore[assignment]
 
+    receives_spikes = takes_jumps = True
+    silent_until_driven = False
+
     def __post_init__(self) -> None:
         for name in ("reset", "initial"):
             if getattr(self, name) is None:
@@ -127,6 +136,8 @@ class Poisson(Population):
     """`n` independent Poisson processes. `rate` is per unit of time: 0.02 is 20 Hz in ms."""
 
     rate: Values
+
+    silent_until_driven = False
 
     def __post_init__(self) -> None:
         self._check(rate="finite and ≥ 0")

@@ -222,9 +222,9 @@ def factored(response: Response) -> tuple[float, Response]:
     """Write a response as a factor times a plain response, if it is one, and else as 1 times it."""
     terms = response.terms()
     if not terms:
-        return 0.0, next(_ingredients(response), Step())
+        return 0.0, next(ingredients(response), Step())
     rate = terms[0].rate
-    plain: list[Response] = [Linear(), Step(), Delta(), *_ingredients(response)]
+    plain: list[Response] = [Linear(), Step(), Delta(), *ingredients(response)]
     for candidate in plain + ([Exponential(1 / rate), Alpha(1 / rate)] if rate else []):
         own = candidate.terms()
         if len(own) == len(terms):
@@ -234,10 +234,11 @@ def factored(response: Response) -> tuple[float, Response]:
     return 1.0, response
 
 
-def _ingredients(response: Response) -> Iterator[Response]:
+def ingredients(response: Response) -> Iterator[Response]:
+    """Yield the plain responses that were scaled and added to make a response."""
     if isinstance(response, Mixture):
         for part in response.responses:
-            yield from _ingredients(part)
+            yield from ingredients(part)
     else:
         yield response
 

@@ -2,8 +2,10 @@
 
 import csv
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from srm.checks import Array
 from srm.errors import InputError, require
@@ -41,7 +43,11 @@ class Recording(Mapping[str, Spikes]):
 class Run:
     """What was recorded from `start` up to, but not at, `end`.
 
-    `potentials[name]` is (times, neurons), at `sample_times`.
+    Attributes:
+        spikes: `Spikes` by population.
+        potentials: By population, a (times, neurons) array sampled at `sample_times`.
+        recorded: For a population of which only some neurons' spikes were kept, their indices.
+        sampled: By population, the neuron that each column of its potentials belongs to.
     """
 
     network: Network
@@ -50,12 +56,19 @@ class Run:
     spikes: Mapping[str, Spikes]
     sample_times: Array
     potentials: Mapping[str, Array]
+    recorded: Mapping[str, Array] = field(default_factory=dict)
+    sampled: Mapping[str, Array] = field(default_factory=dict)
 
-    def rate(self, name: str) -> float:
-        """Return a population's spikes per neuron and unit of time."""
+    def neurons(self, name: str) -> Array:
+        """Return the indices of a population's neurons whose spikes were recorded."""
         size = self.network.population(name).n
         if name not in self.spikes:
             raise InputError(f"the spikes of {name!r} were not recorded")
+        return self.recorded[name] if name in self.recorded else np.arange(size)
+
+    def rate(self, name: str) -> float:
+        """Return a population's spikes per recorded neuron and unit of time."""
+        size = len(self.neurons(name)) or 1
         return len(self.spikes[name]) / size / ((self.end - self.start) or 1.0)
 
     def to_csv(self, path: PathLike) -> None:
@@ -69,16 +82,36 @@ class Run:
                 rows = zip(train.neurons.tolist(), train.times.tolist(), strict=True)
                 writer.writerows((text, neuron, time) for neuron, time in rows)
 
-    def to_neo(self, unit: str = "ms") -> Any:
-        """Return a `neo.Segment` with a spike train per neuron. `unit` is that of the times."""
+    def to_neo(self, unit: str = "ms", potential_unit: str = "mV") -> Any:
+        """Convert the run for Neo and Elephant. It needs the `neo` extra.
+
+        Args:
+            unit: That of the times.
+            potential_unit: That of the potentials.
+
+        Returns:
+            A `neo.Segment` with a spike train for each recorded neuron, and an irregularly sampled
+            signal for each population whose potentials were sampled.
+        """
         neo = require("neo", "neo")
-        trains = [
-            neo.SpikeTrain(times, self.end, unit, t_start=self.start, population=name, neuron=k)
-            for name, spikes in self.spikes.items()
-            for k, times in enumerate(spikes.trains(self.network.population(name).n))
-        ]
+        trains = []
+        for name, spikes in self.spikes.items():
+            each = spikes.trains(self.network.population(name).n)
+            start = spikes.times.min(initial=self.start)  # which may be earlier by rounding
+            trains += [
+                neo.SpikeTrain(each[k], self.end, unit, t_start=start, population=name, neuron=k)
+                for k in self.neurons(name).tolist()
+            ]
         segment = neo.Segment()
         segment.spiketrains = trains
+        for name, values in self.potentials.items():
+            order = np.argsort(self.sample_times, kind="stable")
+            signal = neo.IrregularlySampledSignal(
+                self.sample_times[order], values[order], potential_unit, unit, name=name
+            )
+            signal.annotate(population=name)
+            signal.array_annotate(neuron=self.sampled[name])
+            segment.irregularlysampledsignals.append(signal)
         return segment
 
     def __repr__(self) -> str:

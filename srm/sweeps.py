@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from srm._events.simulator import simulate
 from srm.cluster import map_tasks
 from srm.errors import InputError
 from srm.network import Network, as_network
 from srm.parallel import Progress
 from srm.runs import Run
-from srm.simulation import simulate
 
 
 def simulate_many(

@@ -1,16 +1,25 @@
 """The CUDA path against the CPU's. test_cuda.py runs this on a GPU, or in Numba's simulator."""
 
+import os
+import sys
+
 import numpy as np
 import programs
 import pytest
+import rational
 import torch
+from random_layers import FAMILIES, Draw
 from scipy import sparse
 
 import srm
+from srm._single import methods
 from srm.nn import on_gpu
 from srm.nn.function import FirstSpikes
 
 pytestmark = pytest.mark.filterwarnings("ignore:divide by zero")  # as on a GPU, it gives inf
+sys.setswitchinterval(
+    1
+)  # the simulator has a thread for each of a GPU's, which would fight over locks
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BUMP = srm.PiecewiseLinear([0.25, 1, 2], [0.5, 1.25, 0.5])
 
@@ -45,6 +54,20 @@ def test_first_spikes(response, wiring):
         np.testing.assert_allclose(ours[name], expected[name], rtol=1e-11)
     with pytest.raises(srm.InputError, match="sample 1 is nan"):
         srm.first_spikes(net, {"in": times[:2] * [[1], [np.nan]]}, device="cuda")
+
+
+@pytest.mark.parametrize("method", [own for own in methods.METHODS if own.device == "cuda"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_method_against_exact_arithmetic(method, family, monkeypatch):
+    monkeypatch.setattr(
+        methods, "METHODS", (method, methods.CudaEventByEvent, methods.EventByEvent)
+    )
+    for seed in range(int(os.environ.get("SRM_GPU_SEEDS", "2"))):
+        draw = Draw(seed, [10, 2, 5, None][seed % 4])
+        network, times = draw.network([4, 3], family), draw.times(4)
+        fired = srm.first_spikes(network, {"in": times}, device="cuda")
+        for name, expected in rational.first_spikes(network, {"in": times}).items():
+            np.testing.assert_allclose(fired[name], expected, 1e-9, 1e-9, err_msg=f"seed {seed}")
 
 
 @pytest.mark.parametrize("kind", ["deep", "residual", "leaky"])

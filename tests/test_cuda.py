@@ -13,9 +13,9 @@ import pytest
 from numba import cuda
 
 import srm
-from srm._engine import gpu
-from srm._engine.dynamics import CHANNEL
-from srm.feedforward import plan_for
+from srm._linear.state import CHANNEL
+from srm._single.cuda import kernels as gpu
+from srm._single.plan import plan_for
 
 
 def test_the_kernels_agree_with_the_cpu():
@@ -35,12 +35,12 @@ def test_the_kernels_compile_to_ptx(kind, monkeypatch):
         np.zeros((2, 2), np.int32),
         np.zeros(2, np.int8),
     )
-    wiring = plan_for(programs.single_spike_network()[0]).layers["out"].wiring
+    wiring = plan_for(programs.single_spike_network()[0]).layers["out"].layer.wiring
     layer = (table,) * 5
     arguments = {
         gpu.rank: (table, order),
         gpu.sweep: (table, order, table, row, table),
-        gpu.search: (wiring, table, row, table),
+        gpu.leap: (wiring, table, row, table),
         gpu.find_shares: (layer, 0.1, table),
         gpu.to_synapses: (layer, table, table, table),
         gpu.to_times: (layer, table, table),
@@ -49,7 +49,8 @@ def test_the_kernels_compile_to_ptx(kind, monkeypatch):
         arguments |= {
             gpu.encode: (table, table, table, flags),
             gpu.decode: (table, table, table),
-            gpu.gather: (table, np.zeros(2, int), row, table),
+            gpu.fill: (row, table),
+            gpu.gather: (table, np.zeros(2, int), row, np.zeros(2, bool), table),
             gpu.finish: (table, row, 0.0, 1.0, flags),
             gpu.hop: (wiring, np.zeros(1, CHANNEL), table, row, table),
         }

@@ -77,7 +77,7 @@ def test_damage_is_reported_or_harmless(saved, share, bits, truncate):
 
 def test_newer_foreign_and_missing_files(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(files, "VERSION", 2)
+        patch.setattr(files, "VERSION", files.VERSION + 1)
         srm.save(every_part(), tmp_path / "newer")
     safetensors.numpy.save_file({"weight": X}, tmp_path / "foreign")
     for name, message in {"newer": "upgrade", "foreign": "not one that", "none": "no file"}.items():

@@ -108,7 +108,7 @@ def test_convolutions_match_exact_arithmetic(seed, threshold, groups, response):
         ([1, -1, 1], [0, 0.75, 2], 2.25),
         ([1, -1], [0, 0.5], inf),
         ([0.1, 0.7, -0.1, -0.7], [0, 0.1, 0.2, 0.3], inf),  # the float sum is not 0
-        ([0.1, 0.2, -0.3], [0, 0, 0], 2.0**55),  # the true sum is not 0
+        ([0.1, 0.2, -0.3], [0, 0, 0], inf),  # nor is the exact sum of these binary numbers
         ([3, -5], [0, 1e15], 1 / 3),  # a far later spike costs no digits
         ([1, 1], [inf, inf], inf),
     ],

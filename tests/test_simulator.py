@@ -139,24 +139,3 @@ def test_random_connections():
     assert connect.by_probability(10**6, 10**6, 1e-7, seed=0).nnz == pytest.approx(1e5, rel=0.02)
     with pytest.raises(srm.LimitError):
         connect.by_probability(10**6, 10**6, 0.5, seed=0)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "neuron,time\n1,2.5\n0,1.0\n",
-        "2.5,1\n1.0,0\n",
-        "\ufeffSpikes\r\n\r\nTime (ms);Neuron\r\n1;0\r\n\r\n2,5;1\r\n",
-        "population,neuron,time\nin,0,1\nout,0,9.5\nin,1,2.5\n",
-    ],
-)
-def test_simulate_command(command, text, tmp_path):
-    relay = srm.Projection("in", "out", np.eye(2), 1.0, srm.Step())
-    srm.save(srm.Network({"in": srm.Input(2), "out": srm.Neurons(2, 1)}, [relay]), "net.srm")
-    (tmp_path / "in.csv").write_bytes(text.encode())
-    line = "simulate net.srm --duration 9 --input in.csv --record out -o out.csv --picture r.png"
-    assert command(line)[0] == 0
-    assert (tmp_path / "out.csv").read_text().split()[1:] == ["out,0,2.0", "out,1,3.5"]
-    assert "exists" in command(line)[0]
-    (tmp_path / "in.csv").write_text("1,0\n2,1\n")
-    assert "name them time and neuron" in command(f"{line} --force")[0]

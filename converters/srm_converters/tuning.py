@@ -15,6 +15,7 @@ from torch import Tensor, nn
 import srm
 from srm import checks, levels
 from srm import weights as ops
+from srm._single.plan import batch_size
 from srm.coding import as_batches
 from srm.units import Maximum, Unit, is_converted, read_units, sources_of
 from srm_converters import graph
@@ -34,7 +35,7 @@ class Tunable(nn.Module):
         if not (isinstance(model, srm.Model) and is_converted(model)):
             raise srm.InputError("tunable takes a Model from convert")
         self.model, self.units, self.samples = model, read_units(model), model.batches(calibration)
-        if not srm.feedforward.batch_size(self.samples):
+        if not batch_size(self.samples):
             raise srm.InputError("the calibration batch is empty")
         self._steps = None if steps is None else checks.integer(steps, "steps", 2)
         self._bits = None if bits is None else checks.integer(bits, "weight_bits", 2)

@@ -9,9 +9,9 @@ import numpy as np
 
 import srm
 from srm import checks
+from srm._single.plan import batch_size
 from srm.checks import Array
 from srm.coding import as_batches, encode_checked, refusal
-from srm.feedforward import batch_size
 from srm.parallel import Progress, run_in_chunks
 from srm.weights import stored, transform
 from srm_hardware import emulator

@@ -7,6 +7,7 @@ import numpy as np
 
 import srm
 from srm import checks
+from srm._single.plan import batch_size
 from srm.coding import as_batches, time_codings
 from srm.units import is_converted
 from srm_hardware import direct, emulator, windowed
@@ -71,7 +72,7 @@ def _spike_times(model: Any, network: srm.Network, calibration: Any) -> dict[str
     if not network.names(srm.Input):
         raise srm.InputError("this network has no Input, so it takes no calibration")
     batches = as_batches(calibration, getattr(model, "encoders", time_codings(network)[0]))
-    count = srm.feedforward.batch_size(batches)
+    count = batch_size(batches)
     if not count:
         raise srm.InputError("the calibration batch is empty")
     most = np.clip(_CALIBRATION_VALUES // network.neuron_count, 64, 4096)

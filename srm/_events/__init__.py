@@ -1,1 +1,1 @@
-"""The Python side of the event loop: building its tables, feeding it and reading it."""
+"""The event engine, behind `simulate`. docs/engine.md follows one spike through it."""

@@ -5,21 +5,29 @@ import zlib
 
 import numpy as np
 
-from srm._engine.sampling import draw_spikes
-from srm._events.machine import Train
+from srm._events.draws import draw_spikes
+from srm._events.tables import Train
 from srm.populations import Poisson
+from srm.support.jit import Array
 
 
 class PoissonSource:
     """Time is cut into slabs, each with a random stream of its own."""
 
     def __init__(self, population: Poisson, name: str, seed: int) -> None:
-        self.n, self._key = population.n, (seed, zlib.crc32(name.encode()))
+        self.n = population.n
+        self._population = population
+        self._key = seed, zlib.crc32(name.encode())
         self._shares = np.cumsum(population.rate) if np.ndim(population.rate) else None
-        self._total = float(population.each("rate").sum())
+        self._total = self.total_rate(None)
         spikes = min(max(16 * self.n, 1 << 12), 1 << 17)
         self._length = 2.0 ** math.ceil(math.log2(spikes / max(self._total, 1e-200)))
         self._cached: tuple[int, Train] | None = None
+
+    def total_rate(self, mask: Array | None) -> float:
+        """Return the summed rate of the neurons in a mask, or of all."""
+        rates = self._population.each("rate")
+        return float((rates if mask is None else rates[mask]).sum())
 
     def known_until(self, start: float) -> float:
         """Return the end of the slab that holds `start`."""

@@ -5,23 +5,38 @@ from typing import Any
 
 import numpy as np
 
-from srm._events.machine import Train
-from srm._events.neurons import receives
 from srm._events.poisson import PoissonSource
+from srm._events.tables import Train
+from srm.checks import Array
 from srm.errors import InputError
 from srm.network import Network
 from srm.populations import Clock, Input, Poisson
 from srm.spikes import Current, Spikes
+from srm.support.rounding import MAX_MAGNITUDE, earliest
 
-ROUNDING = "durations add up with rounding, which run(until=...) avoids"
-_BATCH = 1 << 18  # given spikes that are handed to the event loop at a time
+Steps = tuple[Array, Array]  # the times of a current's steps, and a row of values for each
+
+_BATCH = 1 << 18  # given spikes that are handed to the engine at a time
 
 
-def named(given: Any, what: str) -> Mapping[str, Any]:
+def by_population(given: Any, what: str) -> Mapping[str, Any]:
     """Return a dict by population, for which None stands for an empty one."""
     if not isinstance(given, Mapping | None):
         raise InputError(f"{what} must be a dict by population name, not {type(given).__name__}")
     return given or {}
+
+
+def input_spikes(network: Network, inputs: Any) -> dict[str, Spikes]:
+    """Check the `inputs` of a run, and return them as `Spikes`."""
+    trains = {}
+    for name, given in by_population(inputs, "inputs").items():
+        population = network.population(name)
+        if not isinstance(population, Input):
+            raise InputError(f"{name!r} is not an Input, so it takes no spikes")
+        trains[name] = Spikes.of(given)
+        if not isinstance(given, Spikes) and np.shape(given)[-1] != population.n:
+            raise InputError(f"{name!r} needs srm.Spikes, or {population.n} times, one each")
+    return trains
 
 
 class Sources:
@@ -35,76 +50,68 @@ class Sources:
             if isinstance(population, Poisson)
         }
         self.spikes: dict[str, Train] = {}
-        self.currents: dict[str, Train] = {}  # times and values
+        self.currents: dict[str, Steps] = {}
 
     def start_clocks(self, now: float) -> None:
         """Queue the clocks' spikes."""
-        for name, population in self.network.populations.items():
-            if isinstance(population, Clock):
-                self.spikes[name] = self._merged(name, Spikes.of(population.times), now)
+        populations = self.network.populations.items()
+        ticks = {name: Spikes.of(own.times) for name, own in populations if isinstance(own, Clock)}
+        self.add(ticks, None, now)
 
-    def add(self, inputs: Any, currents: Any, now: float) -> None:
+    def add(self, trains: Mapping[str, Spikes], currents: Any, now: float) -> None:
         """Queue more. If any of it is refused, nothing changes."""
-        spikes = {}
-        for name, given in named(inputs, "inputs").items():
-            population = self.network.population(name)
-            if not isinstance(population, Input | Clock) or (
-                isinstance(population, Clock) and name in self.spikes
-            ):
-                raise InputError(f"{name!r} is not an Input, so it takes no spikes")
-            if not isinstance(given, Spikes) and np.size(given) != population.n:
-                raise InputError(f"{name!r} needs srm.Spikes, or {population.n} times, one each")
-            spikes[name] = self._merged(name, Spikes.of(given), now)
-        steps = {n: self._steps(n, c, now) for n, c in named(currents, "currents").items()}
+        spikes = {name: self._with_spikes(name, train, now) for name, train in trains.items()}
+        currents = by_population(currents, "currents")
+        steps = {name: self._with_steps(name, own, now) for name, own in currents.items()}
         self.spikes |= spikes
         self.currents |= steps
 
-    def _merged(self, name: str, train: Spikes, now: float) -> Train:
+    def _with_spikes(self, name: str, train: Spikes, now: float) -> Train:
         train.check_fit(self.network, name)
-        _check_not_past(train.times, f"a spike of {name!r}", now)
-        times, neurons = self.spikes.get(name, ((), ()))
-        if len(times):
-            train = Spikes(np.append(times, train.times), np.append(neurons, train.neurons))
-        return train.times, train.neurons
+        if self.network.population(name).receives_spikes or name in self.poisson:
+            raise InputError(f"{name!r} is not an Input, so it takes no spikes")
+        times, neurons = _from_now(train.times, f"a spike of {name!r}", now), train.neurons
+        old_times, old_neurons = self.spikes.get(name, ((), ()))
+        if len(old_times):
+            merged = Spikes(np.append(old_times, times), np.append(old_neurons, neurons))
+            return merged.times, merged.neurons
+        return times, neurons
 
-    def _steps(self, name: str, current: Any, now: float) -> Train:
+    def _with_steps(self, name: str, current: Any, now: float) -> Steps:
+        """Join new steps with those still to come. Of two at one time, the new one holds."""
         population = self.network.population(name)
         current = current if isinstance(current, Current) else Current([now], [current])
-        if not receives(population) or current.values.shape[1:] not in ((), (1,), (population.n,)):
+        shape = current.values.shape
+        if not population.receives_spikes or shape[1:] not in ((), (1,), (population.n,)):
             raise InputError(
-                f"a current needs LIF or Neurons, and at each step one value or one per neuron; "
-                f"{name!r} is {population}, and the values have shape {current.values.shape}"
+                "a current needs LIF or Neurons, and at each step one value or one per neuron; "
+                f"{name!r} is {population}, and the values have shape {shape}"
             )
-        _check_not_past(current.times, f"a step of the current into {name!r}", now)
-        times, values = current.times, current.values.reshape(len(current.times), -1)
-        old_times, old_values = self.currents.get(name, (times, values))
-        if kept := np.searchsorted(old_times, times[0]):  # the new steps replace the later ones
-            width = max(values.shape[1], old_values.shape[1])
-            parts = [np.broadcast_to(v, (len(v), width)) for v in (old_values[:kept], values)]
-            return np.append(old_times[:kept], times), np.vstack(parts)
-        return times, values
+        times = _from_now(current.times, f"a step of the current into {name!r}", now)
+        values = current.values.reshape(len(times), -1)
+        old_times, old_values = self.currents.get(name, (times[:0], values[:0]))
+        if not len(old_times) and (np.diff(times) > 0).all():
+            return times, values
+        width = max(values.shape[1], old_values.shape[1])
+        rows = [np.broadcast_to(own, (len(own), width)) for own in (values[::-1], old_values)]
+        times, first = np.unique(np.append(times[::-1], old_times), return_index=True)
+        return times, np.vstack(rows)[first]
 
-    def take_currents(self, now: float) -> dict[str, Any]:
-        """Remove and return the steps that begin now."""
-        due = {n: v[0] for n, (times, v) in self.currents.items() if len(times) and times[0] <= now}
-        for name in due:
-            self.currents[name] = self.currents[name][0][1:], self.currents[name][1][1:]
+    def take_currents(self, now: float) -> dict[str, Array]:
+        """Remove and return the steps that begin now, with a value for each neuron."""
+        due = {}
+        for name, (times, values) in self.currents.items():
+            if len(times) and times[0] <= now:
+                due[name] = np.full(self.network.populations[name].n, values[0])
+                self.currents[name] = times[1:], values[1:]
         return due
 
-    def put_back(self, trains: Mapping[str, Train]) -> None:
-        """Undo `take_spikes` for its latest spikes."""
-        for name, train in trains.items():
-            if name in self.spikes:
-                times, neurons = map(np.append, train, self.spikes[name])
-                self.spikes[name] = times, neurons
-
     def take_spikes(self, now: float, stop: float) -> tuple[float, dict[str, Train]]:
-        """Remove and return the spikes of a next stretch of time, and its end."""
+        """Remove the spikes of a next stretch of time. Return its end, and those spikes."""
         ends = [source.known_until(now) for source in self.poisson.values()]
         ends += [times[0] for times, _ in self.currents.values() if len(times)]
-        ends += [
-            np.nextafter(t[_BATCH], np.inf) for t, _ in self.spikes.values() if len(t) > _BATCH
-        ]
+        long_trains = (times for times, _ in self.spikes.values() if len(times) > _BATCH)
+        ends += [np.nextafter(times[_BATCH], np.inf) for times in long_trains]
         end = float(min([stop, *ends]))
         taken = {name: source.between(now, end) for name, source in self.poisson.items()}
         for name, (times, neurons) in self.spikes.items():
@@ -113,10 +120,25 @@ class Sources:
             self.spikes[name] = times[count:], neurons[count:]
         return end, {name: train for name, train in taken.items() if len(train[0])}
 
+    def put_back(self, trains: Mapping[str, Train]) -> None:
+        """Undo `take_spikes` for its latest spikes."""
+        for name, train in trains.items():
+            if name in self.spikes:
+                times, neurons = map(np.append, train, self.spikes[name])
+                self.spikes[name] = times, neurons
 
-def _check_not_past(times: Any, what: str, now: float) -> None:
-    if len(times) and times[0] < now:
+
+def _from_now(times: Array, what: str, now: float) -> Array:
+    """Check sorted times. Those that are before `now` only by rounding become `now`."""
+    if not len(times):
+        return times
+    if times[0] < earliest(now):
         raise InputError(
-            f"{what} is at time {float(times[0])!r}, but the simulation is already at {now!r}. "
-            f"Times count from Simulator's start; {ROUNDING}"
+            f"{what} is at time {float(times[0])!r}, but the simulation is already at {now!r}; "
+            "times count from the Simulator's start, not from that of each run"
         )
+    if times[-1] > MAX_MAGNITUDE:
+        raise InputError(
+            f"{what} is at time {times[-1]:g}; times end at {MAX_MAGNITUDE:g}, and inf is never"
+        )
+    return times if times[0] >= now else np.maximum(times, now)

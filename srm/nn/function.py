@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
-from srm._engine.gradients import Gradients, add_gradients
-from srm._layer import Layer
+from srm._single.gradients import Gradients, add_gradients
+from srm._single.layer import Layer
+from srm._single.methods import Firing
 from srm.checks import for_kernels
 from srm.network import Projection
 from srm.parallel import map_in_order
@@ -72,10 +73,11 @@ def _in_chunks(work: Callable[[slice], Any], rows: int, row_work: int, least: in
 def _forward(times: Any, weights: Any, thresholds: Any, delays: Any) -> Any:
     synapses = Projection("inputs", "layer", weights, 0.0 if delays is None else delays)
     layer = Layer(Neurons(len(weights), thresholds), [synapses], {"inputs": Input(times.shape[1])})
+    firing = Firing(layer)
     spikes = np.empty((len(times), len(weights)))
 
     def fire(rows: slice) -> None:
-        layer.fire({"inputs": for_kernels(times[rows])}, spikes[rows])
+        firing({"inputs": for_kernels(times[rows])}, spikes[rows])
 
     list(_in_chunks(fire, len(times), weights.size, _LEAST_FIRED))
     return torch.from_numpy(spikes)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from srm import checks
 from srm.errors import InputError
 from srm.nn.function import FirstSpikes
+from srm.support.rounding import MAX_MAGNITUDE
 
 _LEAST_SLOPE = 0.02  # by default, for thresholds of 1 or more
 _THRESHOLDS = 1e-30, 1e30  # float32 holds weights and gradients of these scales
@@ -95,9 +96,15 @@ class SpikingLayer(nn.Module):
             raise InputError(f"{name} must be float32 or float64, on the device of its input")
         if times.dtype == torch.bool or times.is_complex():
             raise InputError(f"{name} takes spike times, with inf for none, not {times.dtype}")
-        if times.numel() and not times.min() > -math.inf:
-            raise InputError(f"{name} got NaN or -inf; use a finite time, or inf for no spike")
-        return times.to(weight.dtype)
+        times = times.to(weight.dtype)
+        # The largest number of a type is what nan_to_num makes of "no spike".
+        limit = min(MAX_MAGNITUDE, torch.finfo(weight.dtype).max / 2)
+        sizes = times.detach().nan_to_num(nan=math.inf, posinf=0.0).abs()
+        if times.numel() and sizes.max() > limit:
+            raise InputError(
+                f"{name} got NaN, -inf or a time beyond ±{limit:.0e}; use inf for no spike"
+            )
+        return times
 
 
 class SpikingLinear(SpikingLayer):

@@ -9,11 +9,11 @@ from scipy import sparse
 from srm import weights as ops
 from srm._engine.regions import relu_walk
 from srm._engine.regions.relu_walk import BENT, LINEAR, POOL, Net, Numbers
-from srm._engine.simd import LANES
 from srm.checks import Array
 from srm.model import Model
 from srm.regions.bounds import arrangement_bound
 from srm.regions.domain import Domain, shadows
+from srm.support.simd import LANES
 from srm.units import Maximum, Unit, read_units
 
 

@@ -12,10 +12,11 @@ from srm import weights as ops
 from srm._engine.regions import spike_walk
 from srm._engine.regions.arithmetic import POWERS
 from srm._engine.regions.spike_forms import FREE, MARKS, OWN, Net, Numbers
+from srm._single.batches import first_spikes
+from srm._single.plan import plan_for
 from srm.checks import Array
 from srm.coding import time_codings
 from srm.errors import InputError
-from srm.feedforward import first_spikes, plan_for
 from srm.model import Model
 from srm.network import Network, Projection
 from srm.populations import Clock, Input, Neurons

@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from srm._engine.jit import Array, helper, kernel, signed, subroutine, unsigned
+from srm.support.jit import Array, helper, kernel, signed, subroutine, unsigned
 
 PRIME = 10**15 + 37
 _LEAST_EXPONENT = -1126

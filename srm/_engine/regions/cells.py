@@ -1,9 +1,9 @@
 """What both walkers do with cells: place a form, split, branch, go back, and report."""
 
-from srm._engine.jit import Array, helper, subroutine, unsigned
 from srm._engine.regions import simplex, vertices
 from srm._engine.regions.arithmetic import minus
 from srm._engine.regions.tables import NO_ROW, Cells, Leaves, Trail
+from srm.support.jit import Array, helper, subroutine, unsigned
 
 
 @helper

@@ -6,8 +6,6 @@ When a layer is decided, only the outputs that changed since the last time are s
 
 from typing import Any, NamedTuple
 
-from srm._engine.jit import Array, helper, kernel, signed, subroutine, unsigned
-from srm._engine.references import by_reference
 from srm._engine.regions.arithmetic import minus, plus, times
 from srm._engine.regions.cells import choose, fork, go_back, report, side, split
 from srm._engine.regions.tables import (
@@ -29,7 +27,9 @@ from srm._engine.regions.tables import (
     Trail,
 )
 from srm._engine.regions.vertices import lowest_bit, sides
-from srm._engine.simd import LANES
+from srm.support.jit import Array, helper, kernel, signed, subroutine, unsigned
+from srm.support.references import by_reference
+from srm.support.simd import LANES
 
 LINEAR, BENT, POOL = range(3)  # kinds of layer
 _TOO_MANY = -3  # vertices, in place of a cell

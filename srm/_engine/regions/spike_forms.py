@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srm._engine.jit import Array, helper, subroutine
-from srm._engine.order import sort_by_time
 from srm._engine.regions.arithmetic import exactly, minus, over, plus, shadow_of, times
 from srm._engine.regions.simplex import descend
 from srm._engine.regions.tables import Cells
+from srm.support.jit import Array, helper, subroutine
+from srm.support.sorting import sort_by_time
 
 OWN, FREE, EARLIEST, LATEST, MARKS = range(5)
 _MARGIN = 2.0**-14  # by which every bound is widened, so that no bound is a doubtful cut

@@ -7,8 +7,6 @@ those arrivals, and its potential must stay below the threshold at each inhibito
 
 import numpy as np
 
-from srm._engine.jit import Array, helper, kernel, subroutine
-from srm._engine.references import by_reference
 from srm._engine.regions.arithmetic import minus, times
 from srm._engine.regions.cells import choose, duplicate, fork, go_back, report, side, split
 from srm._engine.regions.spike_forms import (
@@ -42,6 +40,8 @@ from srm._engine.regions.tables import (
     Leaves,
     Trail,
 )
+from srm.support.jit import Array, helper, kernel, subroutine
+from srm.support.references import by_reference
 
 _ENTER, _SEPARATE, _CHECK, _SILENCE, _NEXT_PEAK, _ORDER = range(6)
 MAY_JUMP = 1  # the note on a row across which a firing time may jump

@@ -6,7 +6,7 @@ stack. It has one row, a form that is positive in it, and inherits the rest from
 
 from typing import NamedTuple
 
-from srm._engine.jit import Array
+from srm.support.jit import Array
 
 # Where a form lies on a cell. ABOVE and BELOW allow zeros on the boundary.
 BELOW, ABOVE, BOTH, ZERO, DOUBT = range(5)

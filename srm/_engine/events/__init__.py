@@ -1,1 +1,0 @@
-"""The event loop of `simulate`. docs/simulating.md describes the algorithm."""

@@ -1,0 +1,1 @@
+"""What neurons that are linear below their threshold share. `LIF` and `Neurons` build on it."""

@@ -1,0 +1,1 @@
+"""Linear neurons in closed form, which both engines share."""

@@ -1,0 +1,1 @@
+"""Networks as data: populations joined by projections, their signals, and their files."""

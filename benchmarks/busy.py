@@ -8,7 +8,7 @@ import sys
 from contextlib import ExitStack
 
 import srm
-from srm.parallel import thread_count
+from srm.support.parallel import thread_count
 
 sys.path.append(f"{sys.path[0]}/../examples")
 import networks

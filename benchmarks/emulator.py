@@ -16,7 +16,7 @@ import srm_hardware as hw
 from srm_cli import demo
 from srm_converters import convert
 
-sys.path.append(f"{sys.path[0]}/../tests")
+sys.path.append(f"{sys.path[0]}/../tests/helpers")
 import corpus
 
 

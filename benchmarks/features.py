@@ -15,7 +15,7 @@ from harness import added_memory, apart, duration, race, seconds  # isort: skip
 import numpy as np
 from workloads import COMMANDS, FEATURES
 
-from srm.tables import render
+from srm.support.text_tables import render
 
 SIZES = (0.01, 1, 10)
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"

@@ -10,7 +10,7 @@ import numpy as np
 
 import srm
 
-sys.path.append(f"{sys.path[0]}/../tests")
+sys.path.append(f"{sys.path[0]}/../tests/helpers")
 import enumerate_regions as plain
 from layered import relu, spiking
 

@@ -17,7 +17,7 @@ import srm_hardware as hw
 from srm import connect, explain
 from srm_converters import convert, tunable, verify
 
-sys.path.append(f"{sys.path[0]}/../tests")
+sys.path.append(f"{sys.path[0]}/../tests/helpers")
 from layered import spiking
 
 

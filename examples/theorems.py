@@ -10,7 +10,7 @@ from torch import nn
 
 import srm
 from srm import theorems
-from srm.tables import render
+from srm.support.text_tables import render
 from srm_converters import convert
 
 rng, rows = np.random.default_rng(0), []

@@ -4,14 +4,18 @@ import importlib
 from typing import Any
 
 from srm import connect
+from srm._events.runs import Run
 from srm._events.simulator import Simulator, simulate
+from srm._events.sweeps import simulate_many
+from srm._model.coding import Decoder, Encoder
+from srm._model.files import load, save
+from srm._model.model import Model, Window
+from srm._network.convolution import Convolution
+from srm._network.network import Network
+from srm._network.projection import Projection
+from srm._network.spikes import Spikes
 from srm._single.batches import first_spikes
-from srm.coding import Decoder, Encoder
-from srm.convolution import Convolution
 from srm.errors import InputError, LimitError, MissingExtraError, SRMError, WindowError
-from srm.files import load, save
-from srm.model import Model, Window
-from srm.network import Network, Projection
 from srm.populations import LIF, Clock, Input, Neurons, Poisson, Population
 from srm.responses import (
     Alpha,
@@ -23,9 +27,7 @@ from srm.responses import (
     Response,
     Step,
 )
-from srm.runs import Run
-from srm.spikes import Current, Spikes
-from srm.sweeps import simulate_many
+from srm.stimuli import Current
 
 __all__ = [
     "LIF",

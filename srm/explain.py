@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from srm import checks
-from srm.checks import Array
+from srm._network.network import Network, as_network
 from srm.errors import InputError, require
-from srm.network import Network, as_network
 from srm.responses import Response, has_impulse
+from srm.support import checks
+from srm.support.checks import Array
 from srm.support.rounding import SAME_TIME
 
 Scores = Callable[[Any], Any]

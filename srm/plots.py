@@ -11,13 +11,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from srm import checks
+from srm._events.runs import Run
+from srm._network.network import Network, as_network
+from srm._network.spikes import Spikes
 from srm.errors import InputError, LimitError
-from srm.network import Network, as_network
 from srm.populations import Neurons
 from srm.regions.plot import partition as partition
-from srm.runs import Run
-from srm.spikes import Spikes
+from srm.support import checks
 
 _SAMPLES = 1000  # points on a curve
 _MOST_BINS = 10**6

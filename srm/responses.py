@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srm import checks
-from srm.checks import Array
 from srm.errors import InputError
+from srm.support import checks
+from srm.support.checks import Array
 
 IMPULSE = -1
 _CANCELLED = 2.0**-46  # a sum this small, relative to its parts, is rounding error

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from srm import checks
-from srm import weights as ops
-from srm.checks import Array
-from srm.coding import Decoder, Encoder, time_codings
+from srm._model.coding import Decoder, Encoder, time_codings
+from srm._model.model import Model
+from srm._network import weights as ops
+from srm._network.network import Network, as_network
+from srm._network.projection import Projection
 from srm.errors import InputError, LimitError, require
-from srm.model import Model
-from srm.network import Network, Projection, as_network
 from srm.populations import Clock, Input, Neurons
 from srm.responses import Linear
+from srm.support import checks
+from srm.support.checks import Array
 
 MAX_WEIGHTS = 2**26
 

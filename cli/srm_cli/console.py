@@ -74,7 +74,7 @@ def save_picture(figure: Any, path: Path) -> None:
     """Write a figure in the format that the path's suffix names."""
     import matplotlib.pyplot as plt
 
-    from srm.files import replacing
+    from srm.support.writing import replacing
 
     with replacing(path) as draft:
         figure.savefig(draft, dpi=110)

@@ -106,7 +106,7 @@ def verify(
 ) -> None:
     """Compare a model's spikes with its ONNX source. Exits with 1 on a mismatch."""
     import srm_converters
-    from srm import checks
+    from srm.support import checks
     from srm_cli.samples import read_for
 
     reading.check_used(samples)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from srm import InputError
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_cli.console import note
 from srm_cli.table_layout import GROUPED, Layout, is_blank, numbered_lines, open_text, split
 

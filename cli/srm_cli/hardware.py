@@ -58,11 +58,12 @@ def export(
     """
     import srm
     import srm_hardware as hw
+    from srm.support import checks
     from srm_cli.samples import read_for
 
     reading.check_used(calibration)
     if dt is not None:
-        srm.checks.number(dt, "--dt", "finite and > 0")
+        checks.number(dt, "--dt", "finite and > 0")
     output = output or file.with_suffix(_SUFFIXES[to])
     check_free(output, force)
     thing: Any = srm.load(file)

@@ -72,13 +72,13 @@ def _output_names(thing: Any) -> list[str]:
     if hasattr(thing, "decoders"):
         names = [decoder.population for decoder in thing.decoders]
         return [f"{n} ({k + 1})" if names.count(n) > 1 else n for k, n in enumerate(names)]
-    from srm.coding import time_codings
+    from srm._model.coding import time_codings
 
     return [decoder.population for decoder in time_codings(thing)[1]]
 
 
 def _print_batch(name: str, batch: Any, largest: bool) -> None:
-    from srm.tables import render
+    from srm.support.text_tables import render
 
     shown = [sample.ravel() for sample in batch[:_SHOWN]]
     width = min(len(shown[0]), _SHOWN) if shown else 0

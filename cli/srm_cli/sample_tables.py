@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from srm import InputError
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_cli.csv_tables import Table, find_column, has_index, read_table
 from srm_cli.file_options import SampleOptions
 from srm_cli.table_layout import LABEL_NAMES, find_layout, is_text

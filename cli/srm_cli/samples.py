@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from srm import Input, InputError, Model, Network, checks
-from srm.checks import Array
-from srm.files import replacing, write_arrays
+from srm import Input, InputError, Model, Network
+from srm.support import checks
+from srm.support.checks import Array
+from srm.support.writing import replacing, write_arrays
 from srm_cli.console import note
 from srm_cli.file_options import SampleOptions, is_numpy
 

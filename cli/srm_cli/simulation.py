@@ -46,7 +46,7 @@ def simulate(
 ) -> None:
     """Simulate any network in continuous time, and count or save its spikes."""
     import srm
-    from srm.tables import render
+    from srm.support.text_tables import render
 
     if not spikes:
         refuse_unused("without --input", **vars(reading))

@@ -9,7 +9,7 @@ import numpy as np
 
 import srm
 from srm import InputError
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_cli.console import note, refuse_unused
 from srm_cli.csv_tables import Table, column_name, find_column, has_index, read_table
 from srm_cli.file_options import SpikeOptions

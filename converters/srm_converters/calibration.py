@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from srm import InputError, checks
-from srm.checks import Array
+from srm import InputError
+from srm.support import checks
+from srm.support.checks import Array
 from srm_converters.tracing import Shape
 
 _MAX_VALUES = 1 << 24  # of input that are kept

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from srm import Convolution
-from srm.checks import Array
-from srm.weights import Weights, stored
+from srm._network.weights import Weights, stored
+from srm.support.checks import Array
 
 
 def cost(weights: Weights) -> int:

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 import srm
-from srm.checks import Array, Values
-from srm.weights import Weights, positive_part, row_sums, transform
+from srm._network.weights import Weights, positive_part, row_sums, transform
+from srm.support.checks import Array, Values
 from srm_converters.graph import Maximum, Unit
 
 _PADDING = 1 / 16  # room for rounding at the ends of a window, in time

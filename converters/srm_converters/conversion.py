@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import srm
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_converters import ranges
 from srm_converters.compose import cost
 from srm_converters.constructions import CONSTRUCTIONS, Construction, Range, Signal, simplified

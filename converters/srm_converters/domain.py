@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srm import InputError, checks
-from srm.checks import Array, Values
+from srm import InputError
+from srm.support import checks
+from srm.support.checks import Array, Values
 from srm_converters.calibration import collect
 from srm_converters.graph import Node
 from srm_converters.tensor import Tensor

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from srm.checks import Array, Values
-from srm.weights import Weights, multiply
+from srm._network.weights import Weights, multiply
+from srm.support.checks import Array, Values
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from srm import Convolution
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_converters.tensor import Tensor, Unsupported, along_channels, concatenate, constant
 
 Pads = Sequence[tuple[int, int]]

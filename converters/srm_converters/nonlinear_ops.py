@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from srm.checks import Array
-from srm.weights import multiply
+from srm._network.weights import multiply
+from srm.support.checks import Array
 from srm_converters.compose import as_selection
 from srm_converters.graph import Maximum, Unit
 from srm_converters.tensor import Tensor, Unsupported, constant, lift, split_axes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_converters import linear_ops as linear
 from srm_converters import nonlinear_ops as nonlinear
 from srm_converters.nonlinear_ops import Headed, Positive

@@ -13,7 +13,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from srm import InputError
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_converters.nonlinear_ops import Headed
 from srm_converters.onnx_ops import OPERATIONS, ROLES, Call
 from srm_converters.tensor import Tensor, Unsupported, constant

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from srm import Convolution
-from srm.checks import Array
-from srm.weights import Weights, multiply, row_sums, to_sparse, transform
+from srm._network.weights import Weights, multiply, row_sums, to_sparse, transform
+from srm.support.checks import Array
 from srm_converters.compose import cost
 from srm_converters.graph import Graph, Maximum, Node, Unit
 

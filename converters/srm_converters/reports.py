@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import srm
-from srm.checks import Array
-from srm.parallel import Progress
-from srm.tables import render
-from srm.weights import fan_out, synapse_count
+from srm._network.weights import fan_out, synapse_count
+from srm.support.checks import Array
+from srm.support.parallel import Progress
+from srm.support.text_tables import render
 
 _LEVELS = 256  # values that the stated timing resolution tells apart
 

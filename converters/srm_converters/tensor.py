@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from srm import Convolution
-from srm.checks import Array, Values
-from srm.weights import Weights, multiply, stored, to_dense
+from srm._network.weights import Weights, multiply, stored, to_dense
+from srm.support.checks import Array, Values
 from srm_converters.compose import as_selection, compose, cost, selection
 from srm_converters.graph import Node, Term, Unit
 

@@ -14,7 +14,7 @@ from torch import fx, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from srm import InputError
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_converters.nonlinear_ops import Headed
 from srm_converters.tensor import Tensor, Unsupported, constant
 from srm_converters.torch_ops import OPERATIONS, ROLES, Call

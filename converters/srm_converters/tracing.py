@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from srm import InputError
-from srm.checks import Array
+from srm.support.checks import Array
 from srm_converters.graph import Maximum, Node, Output, Unit
 from srm_converters.nonlinear_ops import Headed, Positive
 from srm_converters.tensor import Tensor, Unsupported, lift

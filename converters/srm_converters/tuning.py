@@ -13,11 +13,12 @@ import torch
 from torch import Tensor, nn
 
 import srm
-from srm import checks, levels
-from srm import weights as ops
-from srm._single.plan import batch_size
-from srm.coding import as_batches
-from srm.units import Maximum, Unit, is_converted, read_units, sources_of
+from srm._model.coding import as_batches
+from srm._network import weights as ops
+from srm.relu import levels
+from srm.relu.units import Maximum, Unit, is_converted, read_units, sources_of
+from srm.support import checks
+from srm.support.checks import batch_size
 from srm_converters import graph
 from srm_converters.constructions import CONSTRUCTIONS
 from srm_converters.conversion import wire

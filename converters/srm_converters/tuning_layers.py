@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 import srm
-from srm import weights as ops
-from srm.units import Maximum, Unit
+from srm._network import weights as ops
+from srm.relu.units import Maximum, Unit
 
 
 def rounded(values: Tensor) -> Tensor:

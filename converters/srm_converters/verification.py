@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 import srm
-from srm.checks import Array
-from srm.parallel import Progress
-from srm.tables import render
+from srm.support import checks
+from srm.support.checks import Array
+from srm.support.parallel import Progress
+from srm.support.text_tables import render
 from srm_converters.sources import open_source
 
 
@@ -67,7 +68,7 @@ def verify(
     if not isinstance(model, srm.Model):
         raise srm.InputError(f"verify takes a Model, its source and samples, not {type(model)}")
     if tolerance is not None:
-        tolerance = srm.checks.number(tolerance, "tolerance", "≥ 0")
+        tolerance = checks.number(tolerance, "tolerance", "≥ 0")
     batches = model.batches(x)
     outputs = model.outputs(batches, threads, progress=progress)
     if not len(outputs[0]):

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import srm
+from srm._network.network import as_network
 from srm.errors import require
-from srm.files import PathLike, replacing
-from srm.network import as_network
+from srm.support import checks
+from srm.support.writing import PathLike, replacing
 from srm_hardware.deployment import report, sweep
 from srm_hardware.emulator import OverflowWarning
 from srm_hardware.lava_export import LavaExport
@@ -64,10 +65,10 @@ def to_nir(
     nir = require("nir", "hardware")
     from srm_hardware import nir_export
 
-    unit = srm.checks.number(unit, "unit", "finite and > 0")
+    unit = checks.number(unit, "unit", "finite and > 0")
     if isinstance(thing, srm.Network):
         dt = nir_export.STEP / unit if dt is None else dt
-        dt = srm.checks.number(dt, "dt", "finite and > 0")
+        dt = checks.number(dt, "dt", "finite and > 0")
         graph = nir_export.network_to_nir(thing.canonical(), dt, unit)
     else:
         program = as_program(thing)
@@ -94,7 +95,7 @@ def from_nir(source: Any, dt: float | None = None) -> srm.Network:
             source = nir.read(source)
         except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:
             raise srm.InputError(f"cannot read {source} as a NIR graph: {error}") from error
-    return from_graph(source, dt if dt is None else srm.checks.number(dt, "dt", "finite and > 0"))
+    return from_graph(source, dt if dt is None else checks.number(dt, "dt", "finite and > 0"))
 
 
 def to_snntorch(program: Program) -> Any:
@@ -112,7 +113,7 @@ def to_brian2(
     require("brian2", "brian2")
     from srm_hardware.brian import BrianNetwork
 
-    dt = srm.checks.number(dt, "dt, in ms,", "finite and > 0")
+    dt = checks.number(dt, "dt, in ms,", "finite and > 0")
     return BrianNetwork(as_network(network).canonical(), inputs, dt)
 
 
@@ -131,6 +132,6 @@ def to_nest(
     from srm_hardware.nest_simulator import NestNetwork
 
     if resolution is not None:
-        resolution = srm.checks.number(resolution, "resolution, in ms,", "finite and > 0")
-    threads = srm.checks.integer(threads, "threads")
+        resolution = checks.number(resolution, "resolution, in ms,", "finite and > 0")
+    threads = checks.integer(threads, "threads")
     return NestNetwork(as_network(network).canonical(), inputs, resolution, threads)

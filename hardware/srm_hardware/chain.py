@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import srm
-from srm import weights as ops
-from srm.checks import Array
+from srm._network import weights as ops
+from srm.support.checks import Array
 from srm_hardware.peers import ExportError
 from srm_hardware.program import MAX_WEIGHT, UNITY, Program, is_plain_image
 from srm_hardware.windowed import lifting_pulses

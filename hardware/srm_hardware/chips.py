@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from srm import weights as ops
+from srm._network import weights as ops
 from srm_hardware.program import Program, in_bytes
 
 CORES_PER_CHIP = 128

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import srm
-from srm import checks
-from srm.checks import Array
-from srm.parallel import Progress
-from srm.tables import render
-from srm.units import is_converted
-from srm.weights import synapse_count
+from srm._network.weights import synapse_count
+from srm.relu.units import is_converted
+from srm.support import checks
+from srm.support.checks import Array
+from srm.support.parallel import Progress
+from srm.support.text_tables import render
 from srm_hardware.chips import CHIPS, CORES_PER_CHIP, count_cores
 from srm_hardware.program import Program, as_program
 from srm_hardware.quantization import quantize

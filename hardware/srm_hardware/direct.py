@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 
 import srm
-from srm import weights as ops
-from srm.checks import Array
-from srm.coding import time_codings
+from srm._model.coding import time_codings
+from srm._network import weights as ops
+from srm.support import checks
+from srm.support.checks import Array
 from srm_hardware import program as fields
 from srm_hardware.peers import ExportError
 from srm_hardware.program import UNITY, Layer, Port, Program
@@ -90,7 +91,7 @@ def _span(network: srm.Network, times: Mapping[str, Array] | None) -> tuple[floa
 def _last_input(times: Mapping[str, Array] | None) -> float:
     """Return the time of the calibration samples' last spike, or 0 without any."""
     for own in (times or {}).values():
-        srm.checks.check(own, "the calibration times of LIF, which starts at 0,", "≥ 0")
+        checks.check(own, "the calibration times of LIF, which starts at 0,", "≥ 0")
     ends = [own.max(where=own < np.inf, initial=0) for own in (times or {}).values()]
     return float(max(ends, default=0))
 

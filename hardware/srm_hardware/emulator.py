@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 import srm
-from srm.checks import Array
-from srm.compiled import helper, kernel, unsigned
-from srm.weights import synapse_count
+from srm._network.weights import synapse_count
+from srm.support.checks import Array
+from srm.support.jit import helper, kernel, unsigned
 
 MAX_SYNAPSES = 2**27
 _LAYER = np.dtype(

@@ -14,9 +14,10 @@ import numpy as np
 import psutil
 
 import srm
-from srm.checks import Array
-from srm.coding import as_batches
-from srm.files import PathLike, replacing, write_arrays
+from srm._model.coding import as_batches
+from srm.support import checks
+from srm.support.checks import Array
+from srm.support.writing import PathLike, replacing, write_arrays
 from srm_hardware import standalone
 from srm_hardware.coding import coding_of
 from srm_hardware.program import Program, in_bytes, is_plain_image
@@ -119,7 +120,7 @@ class LavaExport:
 
     def _run(self, x: Any, spikes: bool, python: Any, timeout: float | None) -> dict[str, Array]:
         if timeout is not None:
-            timeout = srm.checks.number(timeout, "timeout, in seconds,", "finite and > 0")
+            timeout = checks.number(timeout, "timeout, in seconds,", "finite and > 0")
         python = sys.executable if python is None else python
         if not isinstance(python, str | os.PathLike):
             raise srm.InputError(f"python must be the path of an interpreter, not {python!r}")

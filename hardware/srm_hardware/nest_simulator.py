@@ -8,6 +8,8 @@ import nest
 import numpy as np
 
 import srm
+from srm._network.weights import stored
+from srm.support import checks
 from srm_hardware.peers import ExportError, given_spikes, is_private_noise, off_grid, state_rounding
 
 _MODELS = {
@@ -70,7 +72,7 @@ class NestNetwork:
 
     def run(self, duration: float) -> dict[str, srm.Spikes]:
         """Simulate `duration` ms more, and return the neurons' spikes so far."""
-        missing = srm.checks.number(duration, "duration, in ms,", "finite and ≥ 0") - self._ahead
+        missing = checks.number(duration, "duration, in ms,", "finite and ≥ 0") - self._ahead
         simulated = max(math.ceil(missing / self.resolution - 1e-9), 0) * self.resolution
         nest.Simulate(simulated)
         self._ahead = simulated - missing if off_grid(missing, self.resolution) else 0.0
@@ -135,7 +137,7 @@ def _neuron_model(
     names |= {"t_ref": "refractory", "V_m": "initial"}
     settings = {key: np.minimum(getattr(cells, own), 1e9).tolist() for key, own in names.items()}
     for sign, key in ((1, "tau_syn_ex"), (-1, "tau_syn_in")):
-        used = [p.response for p in incoming if (sign * srm.weights.stored(p.weights) > 0).any()]
+        used = [p.response for p in incoming if (sign * stored(p.weights) > 0).any()]
         taus = {response.tau for response in used if hasattr(response, "tau")}
         if len(taus) > 1:
             raise ExportError(

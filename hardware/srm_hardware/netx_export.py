@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from srm import weights as ops
+from srm._network import weights as ops
 from srm.errors import require
-from srm.files import PathLike, replacing
+from srm.support.writing import PathLike, replacing
 from srm_hardware.chain import Link, as_chain
 from srm_hardware.coding import coding_of
 from srm_hardware.lava_export import LavaExport

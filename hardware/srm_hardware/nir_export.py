@@ -10,8 +10,8 @@ import nir
 import numpy as np
 
 import srm
-from srm import weights as ops
-from srm.coding import time_codings
+from srm._model.coding import time_codings
+from srm._network import weights as ops
 from srm_hardware.chain import MAX_DENSE_WEIGHTS
 from srm_hardware.coding import coding_of
 from srm_hardware.emulator import by_delay

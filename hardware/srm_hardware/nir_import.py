@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 import srm
-from srm import weights as ops
+from srm._network import weights as ops
 from srm_hardware.nir_export import STEP
 
 _CELLS = (nir.LIF, nir.CubaLIF, nir.IF)

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import srm
-from srm import checks
-from srm._single.plan import batch_size
-from srm.checks import Array
-from srm.coding import as_batches, encode_checked, refusal
-from srm.parallel import Progress, run_in_chunks
-from srm.weights import stored, transform
+from srm._model.coding import as_batches, encode_checked, refusal
+from srm._network.weights import stored, transform
+from srm.support import checks
+from srm.support.checks import Array, batch_size
+from srm.support.parallel import Progress, run_in_chunks
 from srm_hardware import emulator
 from srm_hardware.peers import ExportError, named_spikes
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import srm
-from srm import checks
-from srm._single.plan import batch_size
-from srm.coding import as_batches, time_codings
-from srm.units import is_converted
+from srm._model.coding import as_batches, time_codings
+from srm.relu.units import is_converted
+from srm.support import checks
+from srm.support.checks import batch_size
 from srm_hardware import direct, emulator, windowed
 from srm_hardware.program import Program
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import srm
-from srm.coding import as_batches
+from srm._model.coding import as_batches
 from srm_hardware import standalone
 from srm_hardware.coding import coding_of
 from srm_hardware.emulator import by_delay

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 import srm
-from srm import levels
-from srm import weights as ops
-from srm.checks import Array
-from srm.units import Maximum, Unit, Units, read_units, sources_of
+from srm._network import weights as ops
+from srm.relu import levels
+from srm.relu.units import Maximum, Unit, Units, read_units, sources_of
+from srm.support.checks import Array
 from srm_hardware.peers import ExportError
 from srm_hardware.program import MAX_THRESHOLD, UNITY, Layer, Port, Program
 from srm_hardware.wiring import Wiring

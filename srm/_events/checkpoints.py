@@ -15,8 +15,9 @@ from srm._events.engine import Engine
 from srm._events.groups import Group
 from srm._events.groups.driver import enqueue_all
 from srm._events.sources import Sources
+from srm._network.spikes import Spikes
 from srm.errors import InputError
-from srm.spikes import Current, Spikes
+from srm.stimuli import Current
 from srm.support.rounding import earliest
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks
 from srm._events import buffers, scheduler, tables
 from srm._events.groups import Group, group_for
 from srm._events.groups.driver import BURST
@@ -16,10 +15,11 @@ from srm._events.routes import Incoming, build_synapses
 from srm._events.tables import NONE, Probes, Traffic, Train
 from srm._events.tapes import skip_direct
 from srm._events.team import Team
-from srm.checks import Array
+from srm._network.network import Network
 from srm.errors import LimitError, SRMError
-from srm.network import Network
-from srm.parallel import idle_cores, thread_count
+from srm.support import checks
+from srm.support.checks import Array
+from srm.support.parallel import idle_cores, thread_count
 from srm.support.pinned import pin
 
 _BYTES_PER_NEURON = 250

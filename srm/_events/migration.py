@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks
 from srm._events.tables import Train
 from srm._linear.layout import StateLayout
 from srm._linear.state import MEMBRANE, propagate_each
-from srm.network import Network, Projection
+from srm._network.network import Network
+from srm._network.projection import Projection
 from srm.populations import LIF
 from srm.responses import ingredients
+from srm.support import checks
 from srm.support.rounding import SAME_TIME, has_decimal
 
 

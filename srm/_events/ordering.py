@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from srm.network import Projection
+from srm._network.projection import Projection
 
 
 def in_firing_order(names: Sequence[str], projections: Sequence[Projection]) -> list[list[str]]:

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks
 from srm._events.poisson import PoissonSource
+from srm._events.runs import Recording
 from srm._events.sources import by_population
 from srm._events.tables import Probes, Train
-from srm.checks import Array
+from srm._network.network import Network
+from srm._network.spikes import Spikes
 from srm.errors import InputError, LimitError
-from srm.network import Network
 from srm.populations import Population
-from srm.runs import Recording
-from srm.spikes import Spikes
+from srm.support import checks
+from srm.support.checks import Array
 from srm.support.rounding import earliest, latest
 
 

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from srm._events.outgoing import Columns, sort_rows, transpose
 from srm._events.tables import ROUTE
-from srm.checks import Array, freeze
-from srm.convolution import Convolution
+from srm._network.convolution import Convolution
+from srm._network.projection import Projection
 from srm.errors import LimitError
-from srm.network import Projection
 from srm.responses import Term
+from srm.support.checks import Array, freeze
 from srm.support.rounding import has_decimal
 
 MAX_CONVOLUTION_SYNAPSES = 2**27

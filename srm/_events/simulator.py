@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks, files
 from srm._events import checkpoints, migration
 from srm._events.engine import Engine
 from srm._events.recording import Sampling, SpikeRecorder
+from srm._events.runs import Run
 from srm._events.scheduler import take_last_samples
 from srm._events.sources import Sources, by_population, input_spikes
 from srm._events.tables import Probes, Train
+from srm._model import files
+from srm._network.network import Network, as_network
+from srm._network.spikes import Spikes
 from srm.errors import InputError
-from srm.network import Network, as_network
-from srm.parallel import Progress, check_progress, deferred_interrupt, thread_count
-from srm.runs import Run
-from srm.spikes import Current, Spikes
+from srm.stimuli import Current
+from srm.support import checks
+from srm.support.parallel import Progress, check_progress, deferred_interrupt, thread_count
 from srm.support.rounding import MAX_MAGNITUDE, add_delay, earliest, has_decimal
+from srm.support.writing import PathLike
 
 MAX_SPIKES = 10**8
 
@@ -188,7 +191,7 @@ class Simulator:
                 "this simulator's last run failed; make a new one or load a checkpoint"
             )
 
-    def save(self, path: files.PathLike) -> None:
+    def save(self, path: PathLike) -> None:
         """Write a checkpoint: the network, its state, and all input that is still to come.
 
         Args:
@@ -199,7 +202,7 @@ class Simulator:
         files.write({"checkpoint": {"network": self.network, "seed": self.seed, **state}}, path)
 
     @classmethod
-    def load(cls, path: files.PathLike, threads: int | None = None) -> "Simulator":
+    def load(cls, path: PathLike, threads: int | None = None) -> "Simulator":
         """Resume from a checkpoint.
 
         Args:

@@ -7,11 +7,12 @@ import numpy as np
 
 from srm._events.poisson import PoissonSource
 from srm._events.tables import Train
-from srm.checks import Array
+from srm._network.network import Network
+from srm._network.spikes import Spikes
 from srm.errors import InputError
-from srm.network import Network
 from srm.populations import Clock, Input, Poisson
-from srm.spikes import Current, Spikes
+from srm.stimuli import Current
+from srm.support.checks import Array
 from srm.support.rounding import MAX_MAGNITUDE, earliest
 
 Steps = tuple[Array, Array]  # the times of a current's steps, and a row of values for each

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srm._network.convolution import Convolution
+from srm._network.projection import Projection
 from srm._network.stencil import gather
-from srm.convolution import Convolution
-from srm.network import Projection
 from srm.support.jit import Array, kernel
 from srm.support.rounding import add_decimal, has_decimal
 from srm.support.simd import LANES, lane, load, splat, where_less

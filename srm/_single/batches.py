@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks
-from srm._single.plan import Plan, Readout, TimeCode, batch_size, plan_for
-from srm.checks import Array
-from srm.cluster import map_batches
+from srm._network.network import Network
+from srm._single.plan import Plan, Readout, TimeCode, plan_for
 from srm.errors import InputError
-from srm.network import Network
-from srm.parallel import Progress, run_in_chunks, wants_cuda
+from srm.support import checks
+from srm.support.checks import Array, batch_size
+from srm.support.cluster import map_batches
+from srm.support.parallel import Progress, run_in_chunks, wants_cuda
 from srm.support.rounding import MAX_MAGNITUDE, first_unusable
 
 

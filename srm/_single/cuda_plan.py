@@ -7,16 +7,16 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from srm._network.convolution import Convolution
+from srm._network.network import Network
 from srm._single.cuda.device import cuda, is_tensor, kernels, launch, on_device_of, upload
 from srm._single.layer import Layer
 from srm._single.methods import methods_for
-from srm._single.plan import Plan, Readout, TimeCode, batch_size, plan_for
+from srm._single.plan import Plan, Readout, TimeCode, plan_for
 from srm._single.wiring import Wiring
-from srm.checks import Array, for_kernels
-from srm.convolution import Convolution
 from srm.errors import LimitError
-from srm.network import Network
-from srm.parallel import Progress
+from srm.support.checks import Array, batch_size, for_kernels
+from srm.support.parallel import Progress
 
 _CHUNK_VALUES = 1 << 26
 _NO_SOURCE = -1

@@ -7,15 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from srm import weights as ops
 from srm._linear.layout import StateLayout
+from srm._network import weights as ops
+from srm._network.convolution import Convolution
+from srm._network.projection import Projection
 from srm._single.arrivals import Arrivals, SharedDelays
 from srm._single.wiring import Wiring, build_wiring, has_decimal_synapse_delays
-from srm.checks import Array
-from srm.convolution import Convolution
-from srm.network import Projection
 from srm.populations import Clock, Neurons, Population
 from srm.responses import Linear, Step
+from srm.support.checks import Array
 
 _FEW_CLOCKS = 4  # a Clock up to this size can be followed spike by spike
 _DENSE_SHARE = 1 / 16  # a sparse matrix fuller than this is worth treating as a dense one

@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from srm._network.network import Network, as_network
 from srm._single.layer import Layer
 from srm._single.methods import Firing
-from srm.checks import Array, Values
 from srm.errors import InputError
-from srm.network import Network, as_network
 from srm.populations import Clock, Input, Neurons
+from srm.support.checks import Array, Values
 
 _CHUNK_NEURONS = 1 << 18  # spike times per chunk, so that a chunk stays in the cache
 _CHUNK_SAMPLES = 1024
@@ -82,11 +82,3 @@ def plan_for(network: Network) -> Plan:
     if plan is None:
         plan = _plans[network] = Plan(network)
     return plan
-
-
-def batch_size(batches: Mapping[str, Array]) -> int:
-    """Return the number of samples, which all inputs must agree on."""
-    sizes = {name: len(batch) for name, batch in batches.items()}
-    if len(set(sizes.values())) > 1:
-        raise InputError(f"the inputs differ in their number of samples: {sizes}")
-    return next(iter(sizes.values()), 1)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from srm._linear.layout import StateLayout
-from srm.checks import Array
-from srm.convolution import Convolution
-from srm.network import Projection
+from srm._network.convolution import Convolution
+from srm._network.projection import Projection
 from srm.responses import Response, Term, final_slope
+from srm.support.checks import Array
 from srm.support.rounding import has_decimal
 
 # The kinds of term. A ramp goes on for ever, and a bend is a change of slope that its response

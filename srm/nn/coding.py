@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from srm import checks
 from srm.errors import InputError
+from srm.support import checks
 
 _LATE = 100.0  # in units of tau: how far a silent output's score is below the last spike's
 

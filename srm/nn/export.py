@@ -8,15 +8,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from srm import checks
-from srm.coding import Decoder, Encoder
-from srm.convolution import Convolution
+from srm._model.coding import Decoder, Encoder
+from srm._model.model import Model
+from srm._network.convolution import Convolution
+from srm._network.network import Network
+from srm._network.projection import Projection
 from srm.errors import InputError
-from srm.model import Model
-from srm.network import Network, Projection
 from srm.nn.coding import FirstSpikeScores, LatencyEncoder
 from srm.nn.layers import SpikingConv2d, SpikingLinear
 from srm.populations import Clock, Input, Neurons, Population
+from srm.support import checks
 
 _PARTS = (
     *(SpikingLinear, SpikingConv2d, LatencyEncoder, FirstSpikeScores),

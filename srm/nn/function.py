@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
+from srm._network.projection import Projection
 from srm._single.gradients import Gradients, add_gradients
 from srm._single.layer import Layer
 from srm._single.methods import Firing
-from srm.checks import for_kernels
-from srm.network import Projection
-from srm.parallel import map_in_order
 from srm.populations import Input, Neurons
+from srm.support.checks import for_kernels
+from srm.support.parallel import map_in_order
 
 _CHUNK_WORK = 1 << 22  # synapses times samples that make a thread worth starting
 _MOST_CHUNKS = 32

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from srm import checks
 from srm.errors import InputError
 from srm.nn.function import FirstSpikes
+from srm.support import checks
 from srm.support.rounding import MAX_MAGNITUDE
 
 _LEAST_SLOPE = 0.02  # by default, for thresholds of 1 or more

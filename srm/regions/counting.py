@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srm import checks
-from srm.cluster import workers_for
+from srm._model.model import Model
+from srm._network.network import Network
 from srm.errors import InputError
-from srm.model import Model
-from srm.network import Network
-from srm.parallel import Progress
 from srm.regions.problems import BUDGET, check_budget, prepare
 from srm.regions.search import Search, digests, explore
+from srm.support import checks
+from srm.support.cluster import workers_for
+from srm.support.parallel import Progress
 
 _SAMPLE_VALUES = 1 << 22
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks
 from srm._engine.regions.arithmetic import POWERS, PRIME, shadows_of
-from srm.checks import Array
 from srm.errors import InputError
+from srm.support import checks
+from srm.support.checks import Array
 
 fractions: Any = np.frompyfunc(Fraction, 1, 1)
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from srm import checks
 from srm._engine.regions.spike_walk import MAY_JUMP
-from srm.checks import Array
+from srm._model.model import Model
+from srm._network.network import Network
 from srm.errors import InputError
-from srm.model import Model
-from srm.network import Network
 from srm.regions.domain import Domain
 from srm.regions.pieces import Region
 from srm.regions.problems import BUDGET, check_budget, prepare
 from srm.regions.search import Search, explore
+from srm.support import checks
+from srm.support.checks import Array
 
 
 def _region(problem: Any, domain: Domain, pattern: Array, rows: Array, forms: Array) -> Region:

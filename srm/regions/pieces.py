@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from srm.checks import Array, real_array
 from srm.errors import LimitError
+from srm.support.checks import Array, real_array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
-from srm.checks import Array
+from srm._model.model import Model
+from srm._network.network import Network
 from srm.errors import InputError
-from srm.model import Model
-from srm.network import Network
 from srm.regions.domain import Domain
 from srm.regions.listing import walk_regions
 from srm.regions.problems import prepare
+from srm.support.checks import Array
 
 
 def partition(

@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from srm import checks
+from srm._model.model import Model
+from srm._network.network import Network, as_network
 from srm.errors import LimitError
-from srm.model import Model
-from srm.network import Network, as_network
 from srm.regions.domain import Domain
 from srm.regions.relu import ReluProblem
 from srm.regions.spiking import SpikingProblem
-from srm.units import is_converted
+from srm.relu.units import is_converted
+from srm.support import checks
 
 BUDGET = 10**8
 _converted: WeakKeyDictionary[Model, ReluProblem] = WeakKeyDictionary()

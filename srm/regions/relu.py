@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from srm import weights as ops
 from srm._engine.regions import relu_walk
 from srm._engine.regions.relu_walk import BENT, LINEAR, POOL, Net, Numbers
-from srm.checks import Array
-from srm.model import Model
+from srm._model.model import Model
+from srm._network import weights as ops
 from srm.regions.bounds import arrangement_bound
 from srm.regions.domain import Domain, shadows
+from srm.relu.units import Maximum, Unit, read_units
+from srm.support.checks import Array
 from srm.support.simd import LANES
-from srm.units import Maximum, Unit, read_units
 
 
 class ReluProblem:

@@ -13,9 +13,9 @@ import numpy as np
 
 from srm._engine.regions import tables
 from srm._engine.regions.tables import MAX_VERTICES, NO_ROW, Cells, Leaves, Trail
-from srm.checks import Array
 from srm.errors import LimitError
 from srm.regions.domain import Domain, fractions, shadows
+from srm.support.checks import Array
 
 MAX_DIMENSIONS = 256
 MAX_SYNAPSES = 2**25

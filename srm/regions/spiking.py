@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from srm import weights as ops
 from srm._engine.regions import spike_walk
 from srm._engine.regions.arithmetic import POWERS
 from srm._engine.regions.spike_forms import FREE, MARKS, OWN, Net, Numbers
+from srm._model.coding import time_codings
+from srm._model.model import Model
+from srm._network import weights as ops
+from srm._network.network import Network
+from srm._network.projection import Projection
 from srm._single.batches import first_spikes
 from srm._single.plan import plan_for
-from srm.checks import Array
-from srm.coding import time_codings
 from srm.errors import InputError
-from srm.model import Model
-from srm.network import Network, Projection
 from srm.populations import Clock, Input, Neurons
 from srm.regions.bounds import layer_bound
 from srm.regions.domain import Domain, fractions, shadows
 from srm.responses import Linear
+from srm.support.checks import Array
 
 
 class SpikingProblem:

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from srm import checks
 from srm._events.groups import driver
 from srm._events.tables import Traffic
-from srm.checks import Array
 from srm.errors import InputError
 from srm.populations import Population
 from srm.responses import Term
+from srm.support import checks
+from srm.support.checks import Array
 from srm.support.pinned import address_of, pin
 from srm.support.rounding import has_decimal
 

@@ -12,7 +12,7 @@ from srm._single.methods.few import FewInputs
 from srm._single.methods.on_cuda import CudaEventByEvent, CudaLeaps, CudaSweep
 from srm._single.methods.skip import SkipAhead
 from srm._single.methods.sweep import Sweep
-from srm.checks import Array
+from srm.support.checks import Array
 
 # The cheapest come first.
 METHODS: tuple[type[Method], ...] = (

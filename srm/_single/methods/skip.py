@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from srm import weights as ops
 from srm._network import stencil
+from srm._network import weights as ops
+from srm._network.convolution import Convolution
 from srm._single.arrivals import Arrivals, widen_span
 from srm._single.layer import Layer, Method, Traits
 from srm._single.ramps import DOUBTFUL
-from srm.convolution import Convolution
 from srm.support.jit import Array, helper, kernel
 from srm.support.rounding import NEAR, latest
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from srm._network.convolution import Convolution
 from srm._network.stencil import Stencil, pack_dense
 from srm._single.arrivals import Arrivals
 from srm._single.layer import Method, Traits
 from srm._single.ramps import DOUBTFUL
-from srm.convolution import Convolution
 from srm.support.jit import Array, helper, kernel, unsigned
 from srm.support.rounding import NEAR, SAME_POTENTIAL
 from srm.support.simd import (

@@ -12,8 +12,8 @@ from srm._events.groups.linear import arrivals, epochs  # noqa: F401  (they impl
 from srm._events.groups.linear.tables import LEVELS, NO_EPOCHS, PART, LinearTables
 from srm._linear.layout import StateLayout
 from srm._linear.state import MEMBRANE, SLACK, has_steady_ramp, propagate_each
-from srm.checks import Array
 from srm.errors import InputError
+from srm.support.checks import Array
 from srm.support.simd import aligned_zeros
 
 _LEAST_IN_EPOCHS = 32  # neurons

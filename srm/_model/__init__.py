@@ -1,0 +1,1 @@
+"""Models: a network with the coding of its values, and the files that hold either."""

@@ -1,0 +1,1 @@
+"""The ReLU graph that the converter, the quantiser and the region counter share."""

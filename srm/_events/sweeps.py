@@ -9,8 +9,7 @@ from srm._events.runs import Run
 from srm._events.simulator import simulate
 from srm._network.network import Network, as_network
 from srm.errors import InputError
-from srm.support.cluster import map_tasks
-from srm.support.parallel import Progress
+from srm.support.parallel import Progress, map_tasks
 
 
 def simulate_many(

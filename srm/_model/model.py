@@ -15,8 +15,7 @@ from srm.errors import InputError, WindowError
 from srm.populations import Input
 from srm.support import checks
 from srm.support.checks import Array, batch_size
-from srm.support.cluster import map_batches
-from srm.support.parallel import Progress, run_in_chunks, wants_cuda
+from srm.support.parallel import Progress, map_batches, run_in_chunks, wants_cuda
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from srm._single.plan import Plan, Readout, TimeCode, plan_for
 from srm.errors import InputError
 from srm.support import checks
 from srm.support.checks import Array, batch_size
-from srm.support.cluster import map_batches
-from srm.support.parallel import Progress, run_in_chunks, wants_cuda
+from srm.support.parallel import Progress, map_batches, run_in_chunks, wants_cuda
 from srm.support.rounding import MAX_MAGNITUDE, first_unusable
 
 

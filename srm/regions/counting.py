@@ -12,8 +12,7 @@ from srm.errors import InputError
 from srm.regions.problems import BUDGET, check_budget, prepare
 from srm.regions.search import Search, digests, explore
 from srm.support import checks
-from srm.support.cluster import workers_for
-from srm.support.parallel import Progress
+from srm.support.parallel import Progress, workers_for
 
 _SAMPLE_VALUES = 1 << 22
 
@@ -58,8 +57,6 @@ def count_regions(
     They are a network's causal patterns, or the activation patterns of a converted model's source.
     More than `budget` cells raise a `LimitError`. `executor` spreads the work over other machines.
     """
-    if threads is not None and executor is not None:
-        raise InputError("give threads or an executor, which has its own workers, but not both")
     if not isinstance(maps, bool | np.bool_):
         raise InputError(f"maps must be True or False, not {maps!r}")
     problem, box = prepare(thing, domain, through)

@@ -1,20 +1,27 @@
-"""Running independent pieces of work on threads."""
+"""Running independent pieces of work on threads, a `concurrent.futures` executor, or Dask."""
 
+import functools
 import os
+import pickle
 import signal
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from srm.errors import InputError
 from srm.support import checks
+from srm.support.checks import Array
 
 _LOAD = Path("/proc/loadavg")
+_TASK_BYTES = 1 << 23  # the most input that one task carries to another process
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -57,18 +64,77 @@ def deferred_interrupt() -> Iterator[list[Any]]:
         handler(*caught[0])
 
 
+class Workers(NamedTuple):
+    """Whatever runs one function on many tasks."""
+
+    submit: Callable[[Any], Future[Any]] | None  # starts a task; None if the caller should run it
+    size: int  # how many tasks keep the workers busy
+
+
+@contextmanager
+def workers_for(
+    function: Callable[[Any], Any], threads: int | None, executor: Any
+) -> Iterator[Workers]:
+    """Provide workers for a function: the executor's, or else threads of this process."""
+    if executor is not None and threads is not None:
+        raise InputError("choose either threads or an executor, which has its own workers")
+    if executor is None:
+        size = thread_count(threads)
+        if size == 1:
+            yield Workers(None, size)
+        else:
+            with ThreadPoolExecutor(size) as pool:
+                yield _pool_workers(function, pool)
+    elif hasattr(executor, "get_executor"):
+        yield _dask_workers(function, executor)
+    elif isinstance(executor, Executor):
+        yield _pool_workers(function, executor)
+    else:
+        raise InputError(f"executor must be a Dask client or an Executor, not {executor!r}")
+
+
+def _dask_workers(function: Callable[[Any], Any], client: Any) -> Workers:
+    """Make the function a result on the cluster, on which every task depends.
+
+    Dask copies a result once to each worker that needs it. If the workers that hold it die, Dask
+    computes it again, which it could not do for scattered data.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")  # which advises scattering
+        remote_function = client.submit(pickle.loads, pickle.dumps(function), pure=False)
+    submit = functools.partial(client.get_executor(pure=False).submit, _call, remote_function)
+    threads = max(sum(client.nthreads().values()), 1)
+    return Workers(submit, size=2 * threads)  # so that no worker waits for its next task
+
+
+def _pool_workers(function: Callable[[Any], Any], pool: Executor) -> Workers:
+    size = getattr(pool, "_max_workers", None) or thread_count(None)
+    if isinstance(pool, ThreadPoolExecutor):
+        return Workers(functools.partial(pool.submit, function), size)
+    return Workers(functools.partial(pool.submit, _call_pickled, pickle.dumps(function)), size)
+
+
+def _call(function: Callable[[Task], Result], task: Task) -> Result:
+    return function(task)
+
+
+# A process unpacks a function once, and so keeps the tables that it builds on its first task.
+_unpickle_once = functools.lru_cache(maxsize=2)(pickle.loads)
+
+
+def _call_pickled(function: bytes, task: Any) -> Any:
+    return _unpickle_once(function)(task)
+
+
 def map_in_order(
-    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+    work: Callable[[Task], Result], tasks: Iterable[Task], threads: int | None, executor: Any = None
 ) -> Iterator[Result]:
     """Yield each task's result."""
-    if threads == 1:
-        yield from map(work, tasks)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        yield from in_order(lambda task: pool.submit(work, task), tasks, threads)
+    with workers_for(work, threads, executor) as (submit, size):
+        yield from _in_order(submit, tasks, size) if submit else map(work, tasks)
 
 
-def in_order(
+def _in_order(
     submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], workers: int
 ) -> Iterator[Result]:
     """Yield each task's result. Few tasks are queued at a time, so Ctrl-C is answered soon."""
@@ -116,10 +182,40 @@ def run_in_chunks(
     progress: Progress | None = None,
 ) -> None:
     """Call `work` on equal slices of range(count), none longer than `chunk`."""
-    check_progress(progress)
     pieces = -(-count // chunk)
     slices = (slice(count * k // pieces, count * (k + 1) // pieces) for k in range(pieces))
     threads = max(min(thread_count(threads), pieces), 1)
-    for done, _ in enumerate(map_in_order(work, slices, threads), 1):
+    for _ in map_tasks(work, slices, pieces, threads, None, progress):
+        pass
+
+
+def map_tasks(
+    function: Callable[[Any], Any],
+    tasks: Iterable[Any],
+    count: int,
+    threads: int | None,
+    executor: Any,
+    progress: Progress | None,
+) -> Iterator[Any]:
+    """Yield the results of `count` tasks in order, and report the progress."""
+    check_progress(progress)
+    for done, result in enumerate(map_in_order(function, tasks, threads, executor), 1):
         if progress:
-            progress(done / pieces)
+            progress(done / count)
+        yield result
+
+
+def map_batches(
+    function: Callable[[Any], list[Array]],
+    batches: Mapping[str, Array],
+    count: int,
+    executor: Any,
+    progress: Progress | None,
+) -> list[Array]:
+    """Call a function on (first sample, part of each batch) elsewhere, and join its results."""
+    sample_bytes = sum(batch[:1].nbytes for batch in batches.values()) + 1
+    chunk = max(min(_TASK_BYTES // sample_bytes, count // 16), 1)
+    starts = range(0, max(count, 1), chunk)
+    tasks = ((k, {name: batch[k : k + chunk] for name, batch in batches.items()}) for k in starts)
+    parts = map_tasks(function, tasks, len(starts), None, executor, progress)
+    return list(map(np.concatenate, zip(*parts, strict=True)))

@@ -16,7 +16,7 @@ from layered import relu, spiking
 from mixed import busy_network, joined
 
 import srm
-from srm.support.cluster import map_tasks
+from srm.support.parallel import map_tasks
 
 
 @pytest.fixture(scope="module")

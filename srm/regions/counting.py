@@ -9,7 +9,7 @@ import numpy as np
 from srm._model.model import Model
 from srm._network.network import Network
 from srm.errors import InputError
-from srm.regions.problems import BUDGET, check_budget, prepare
+from srm.regions.arguments import BUDGET, check_budget, prepare
 from srm.regions.search import Search, digests, explore
 from srm.support import checks
 from srm.support.parallel import Progress, workers_for

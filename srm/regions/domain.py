@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from srm._engine.regions.arithmetic import POWERS, PRIME, shadows_of
 from srm.errors import InputError
+from srm.regions.cells.arithmetic import POWERS, PRIME, shadows_of
 from srm.support import checks
 from srm.support.checks import Array
 

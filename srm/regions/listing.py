@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from srm._engine.regions.spike_walk import MAY_JUMP
 from srm._model.model import Model
 from srm._network.network import Network
 from srm.errors import InputError
+from srm.regions.arguments import BUDGET, check_budget, prepare
 from srm.regions.domain import Domain
 from srm.regions.pieces import Region
-from srm.regions.problems import BUDGET, check_budget, prepare
 from srm.regions.search import Search, explore
+from srm.regions.spiking.walk import MAY_JUMP
 from srm.support import checks
 from srm.support.checks import Array
 

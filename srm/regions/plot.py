@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from srm._model.model import Model
 from srm._network.network import Network
 from srm.errors import InputError
+from srm.regions.arguments import prepare
 from srm.regions.domain import Domain
 from srm.regions.listing import walk_regions
-from srm.regions.problems import prepare
 from srm.support.checks import Array
 
 

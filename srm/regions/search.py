@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srm._engine.regions import tables
-from srm._engine.regions.tables import MAX_VERTICES, NO_ROW, Cells, Leaves, Trail
 from srm.errors import LimitError
+from srm.regions.cells import tables
+from srm.regions.cells.tables import MAX_VERTICES, NO_ROW, Cells, Leaves, Trail
 from srm.regions.domain import Domain, fractions, shadows
 from srm.support.checks import Array
 

@@ -17,10 +17,10 @@ from torch import nn
 
 import srm
 from srm import regions, theorems
-from srm._engine.regions.tables import UNSURE
 from srm.regions import search
-from srm.regions.problems import prepare
-from srm.regions.relu import ReluProblem
+from srm.regions.arguments import prepare
+from srm.regions.cells.tables import UNSURE
+from srm.regions.relu.problem import ReluProblem
 from srm_converters import convert
 
 fewer = settings(max_examples=settings().max_examples // 2)

@@ -7,24 +7,9 @@ those arrivals, and its potential must stay below the threshold at each inhibito
 
 import numpy as np
 
-from srm._engine.regions.arithmetic import minus, times
-from srm._engine.regions.cells import choose, duplicate, fork, go_back, report, side, split
-from srm._engine.regions.spike_forms import (
-    EARLIEST,
-    FREE,
-    LATEST,
-    OWN,
-    Net,
-    Numbers,
-    bound,
-    fire,
-    mark,
-    size_of,
-    synapses,
-    total_weight,
-    write_gap,
-)
-from srm._engine.regions.tables import (
+from srm.regions.cells.arithmetic import minus, times
+from srm.regions.cells.stack import choose, duplicate, fork, go_back, report, side, split
+from srm.regions.cells.tables import (
     ABOVE,
     BELOW,
     BOTH,
@@ -39,6 +24,21 @@ from srm._engine.regions.tables import (
     Cells,
     Leaves,
     Trail,
+)
+from srm.regions.spiking.forms import (
+    EARLIEST,
+    FREE,
+    LATEST,
+    OWN,
+    Net,
+    Numbers,
+    bound,
+    fire,
+    mark,
+    size_of,
+    synapses,
+    total_weight,
+    write_gap,
 )
 from srm.support.jit import Array, helper, kernel, subroutine
 from srm.support.references import by_reference

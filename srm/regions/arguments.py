@@ -10,8 +10,8 @@ from srm._model.model import Model
 from srm._network.network import Network, as_network
 from srm.errors import LimitError
 from srm.regions.domain import Domain
-from srm.regions.relu import ReluProblem
-from srm.regions.spiking import SpikingProblem
+from srm.regions.relu.problem import ReluProblem
+from srm.regions.spiking.problem import SpikingProblem
 from srm.relu.units import is_converted
 from srm.support import checks
 

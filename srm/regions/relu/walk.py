@@ -6,9 +6,9 @@ When a layer is decided, only the outputs that changed since the last time are s
 
 from typing import Any, NamedTuple
 
-from srm._engine.regions.arithmetic import minus, plus, times
-from srm._engine.regions.cells import choose, fork, go_back, report, side, split
-from srm._engine.regions.tables import (
+from srm.regions.cells.arithmetic import minus, plus, times
+from srm.regions.cells.stack import choose, fork, go_back, report, side, split
+from srm.regions.cells.tables import (
     ABOVE,
     BELOW,
     BOTH,
@@ -26,7 +26,7 @@ from srm._engine.regions.tables import (
     Leaves,
     Trail,
 )
-from srm._engine.regions.vertices import lowest_bit, sides
+from srm.regions.cells.vertices import lowest_bit, sides
 from srm.support.jit import Array, helper, kernel, signed, subroutine, unsigned
 from srm.support.references import by_reference
 from srm.support.simd import LANES

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from srm._engine.regions import relu_walk
-from srm._engine.regions.relu_walk import BENT, LINEAR, POOL, Net, Numbers
 from srm._model.model import Model
 from srm._network import weights as ops
 from srm.regions.bounds import arrangement_bound
 from srm.regions.domain import Domain, shadows
+from srm.regions.relu import walk as relu_walk
+from srm.regions.relu.walk import BENT, LINEAR, POOL, Net, Numbers
 from srm.relu.units import Maximum, Unit, read_units
 from srm.support.checks import Array
 from srm.support.simd import LANES

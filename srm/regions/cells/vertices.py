@@ -3,8 +3,8 @@
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from srm._engine.regions.arithmetic import last_is_in_span
-from srm._engine.regions.tables import ABOVE, BELOW, BOTH, DOUBT, MAX_VERTICES, NO_ROW, ZERO, Cells
+from srm.regions.cells.arithmetic import last_is_in_span
+from srm.regions.cells.tables import ABOVE, BELOW, BOTH, DOUBT, MAX_VERTICES, NO_ROW, ZERO, Cells
 from srm.support.jit import Array, helper, signed, subroutine, unsigned
 from srm.support.simd import LANES, bit_count, bits_less, fma, load, splat, store, where_less
 

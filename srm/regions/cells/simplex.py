@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from srm._engine.regions.arithmetic import last_is_in_span
-from srm._engine.regions.tables import ABOVE, BELOW, BOTH, DOUBT, NO_ROW, ZERO, Cells
+from srm.regions.cells.arithmetic import last_is_in_span
+from srm.regions.cells.tables import ABOVE, BELOW, BOTH, DOUBT, NO_ROW, ZERO, Cells
 from srm.support.jit import Array, helper, subroutine, unsigned
 
 _WORN = 4096.0  # the growth of rounding errors at which a frame is made anew

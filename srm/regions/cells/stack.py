@@ -1,8 +1,8 @@
 """What both walkers do with cells: place a form, split, branch, go back, and report."""
 
-from srm._engine.regions import simplex, vertices
-from srm._engine.regions.arithmetic import minus
-from srm._engine.regions.tables import NO_ROW, Cells, Leaves, Trail
+from srm.regions.cells import simplex, vertices
+from srm.regions.cells.arithmetic import minus
+from srm.regions.cells.tables import NO_ROW, Cells, Leaves, Trail
 from srm.support.jit import Array, helper, subroutine, unsigned
 
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from srm._engine.regions.arithmetic import exactly, minus, over, plus, shadow_of, times
-from srm._engine.regions.simplex import descend
-from srm._engine.regions.tables import Cells
+from srm.regions.cells.arithmetic import exactly, minus, over, plus, shadow_of, times
+from srm.regions.cells.simplex import descend
+from srm.regions.cells.tables import Cells
 from srm.support.jit import Array, helper, subroutine
 from srm.support.sorting import sort_by_time
 

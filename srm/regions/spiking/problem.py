@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from srm._engine.regions import spike_walk
-from srm._engine.regions.arithmetic import POWERS
-from srm._engine.regions.spike_forms import FREE, MARKS, OWN, Net, Numbers
 from srm._model.coding import time_codings
 from srm._model.model import Model
 from srm._network import weights as ops
@@ -21,7 +18,10 @@ from srm._single.plan import plan_for
 from srm.errors import InputError
 from srm.populations import Clock, Input, Neurons
 from srm.regions.bounds import layer_bound
+from srm.regions.cells.arithmetic import POWERS
 from srm.regions.domain import Domain, fractions, shadows
+from srm.regions.spiking import walk as spike_walk
+from srm.regions.spiking.forms import FREE, MARKS, OWN, Net, Numbers
 from srm.responses import Linear
 from srm.support.checks import Array
 

@@ -1,0 +1,1 @@
+"""The activation regions of a converted model: its tables, and the walk over them."""

@@ -1,20 +1,12 @@
 """Export to other simulators and to neuromorphic hardware. A target is imported on first use."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import srm
-from srm._network.network import as_network
-from srm.errors import require
-from srm.support import checks
-from srm.support.writing import PathLike, replacing
-from srm_hardware.deployment import report, sweep
-from srm_hardware.emulator import OverflowWarning
-from srm_hardware.lava_export import LavaExport
-from srm_hardware.netx_export import NetxExport
-from srm_hardware.peers import ExportError, RoundingWarning
-from srm_hardware.program import Program, as_program
-from srm_hardware.quantization import quantize
+from srm_hardware.errors import ExportError, OverflowWarning, RoundingWarning
+from srm_hardware.lowering.quantization import quantize
+from srm_hardware.programs.program import Program
+from srm_hardware.reports.deployment import report
+from srm_hardware.reports.sweeps import sweep
+from srm_hardware.simulators.api import to_brian2, to_nest
+from srm_hardware.targets.api import from_nir, to_lava, to_netx, to_nir, to_snntorch
 
 __all__ = [
     "ExportError",
@@ -32,106 +24,3 @@ __all__ = [
     "to_nir",
     "to_snntorch",
 ]
-
-
-def to_lava(program: Program, path: PathLike | None = None) -> LavaExport:
-    """Return the program as stock Lava processes, with `run`, `spikes`, `build` and `save`."""
-    exported = LavaExport(as_program(program))
-    if path is not None:
-        exported.save(path)
-    return exported
-
-
-def to_netx(program: Program, path: PathLike) -> NetxExport:
-    """Write a chain of layers as a netx file. The result has `run(x)` and `spikes(x)`."""
-    exported = NetxExport(as_program(program))
-    exported.save(path)
-    return exported
-
-
-def to_nir(
-    thing: Program | srm.Network,
-    path: PathLike | None = None,
-    *,
-    dt: float | None = None,
-    unit: float = 1.0,
-) -> Any:
-    """Return a `nir.NIRGraph`, and write it if there is a `path`.
-
-    A `Network` is not quantised. Its times are multiplied by `unit` (1e-3 turns ms into seconds),
-    and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4. A `Program`
-    takes neither, since `quantize` has set its step.
-    """
-    nir = require("nir", "hardware")
-    from srm_hardware import nir_export
-
-    unit = checks.number(unit, "unit", "finite and > 0")
-    if isinstance(thing, srm.Network):
-        dt = nir_export.STEP / unit if dt is None else dt
-        dt = checks.number(dt, "dt", "finite and > 0")
-        graph = nir_export.network_to_nir(thing.canonical(), dt, unit)
-    else:
-        program = as_program(thing)
-        if dt is not None or unit != 1:
-            raise srm.InputError("dt and unit are for a Network; quantize sets a Program's step")
-        graph = nir_export.program_to_nir(program)
-    if path is not None:
-        with replacing(path) as draft:
-            nir.write(draft, graph)
-    return graph
-
-
-def from_nir(source: Any, dt: float | None = None) -> srm.Network:
-    """Return the network of a NIR file or graph, in its unit of time, with its nodes' names.
-
-    `dt` is how long a spike's pulse lasts: by default what the file says, or else 1e-4, or 1 in a
-    graph without time constants.
-    """
-    nir = require("nir", "hardware")
-    from srm_hardware.nir_import import from_graph
-
-    if not isinstance(source, nir.NIRGraph):
-        try:
-            source = nir.read(source)
-        except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:
-            raise srm.InputError(f"cannot read {source} as a NIR graph: {error}") from error
-    return from_graph(source, dt if dt is None else checks.number(dt, "dt", "finite and > 0"))
-
-
-def to_snntorch(program: Program) -> Any:
-    """Return a `torch.nn.Module` of snnTorch neurons, which is called as the program is."""
-    require("snntorch", "snntorch")
-    from srm_hardware.snntorch_export import SnnTorchProgram
-
-    return SnnTorchProgram(as_program(program))
-
-
-def to_brian2(
-    network: srm.Network, inputs: Mapping[str, Any] | None = None, dt: float = 0.1
-) -> Any:
-    """Return a `brian2.Network`, reading times as ms. After `run`, `spikes()` has the result."""
-    require("brian2", "brian2")
-    from srm_hardware.brian import BrianNetwork
-
-    dt = checks.number(dt, "dt, in ms,", "finite and > 0")
-    return BrianNetwork(as_network(network).canonical(), inputs, dt)
-
-
-def to_nest(
-    network: srm.Network,
-    inputs: Mapping[str, Any] | None = None,
-    resolution: float | None = None,
-    threads: int = 1,
-) -> Any:
-    """Reset NEST's kernel and build the network there, reading times as ms.
-
-    The result's `run(duration)` returns the spikes. The default `resolution` is the longest that
-    rounds nothing.
-    """
-    require("nest", "nest")
-    from srm_hardware.nest_simulator import NestNetwork
-
-    if resolution is not None:
-        resolution = checks.number(resolution, "resolution, in ms,", "finite and > 0")
-    threads = checks.integer(threads, "threads")
-    return NestNetwork(as_network(network).canonical(), inputs, resolution, threads)

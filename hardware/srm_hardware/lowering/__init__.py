@@ -1,0 +1,1 @@
+"""From a model or a network to a program."""

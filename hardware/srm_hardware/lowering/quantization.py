@@ -1,0 +1,84 @@
+"""`quantize`: from a model or a network to an integer program."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import srm
+from srm._model.coding import as_batches, time_codings
+from srm.relu.units import is_converted
+from srm.support import checks
+from srm.support.checks import batch_size
+from srm_hardware.lowering import direct, windowed
+from srm_hardware.programs import emulator
+from srm_hardware.programs.program import Program
+
+STEPS = 64
+MAX_STEPS = 4096
+_CALIBRATION_VALUES = 1 << 25
+
+
+def quantize(
+    model: srm.Model | srm.Network,
+    calibration: Any = None,
+    steps: int | None = None,
+    *,
+    weight_bits: int = 8,
+    output_steps: int | None = None,
+    dt: float | None = None,
+) -> Program:
+    """Return an integer program within Loihi's fields. `steps` is 64 by default.
+
+    For a converted model, `calibration` is a batch of samples, and `steps` is the longest that a
+    layer's window may be; an output's is `output_steps`, by default four times that. For a
+    single-spike network, `calibration` is input spike times, whose spikes all together get `steps`
+    steps. With `LIF`, at most `steps` span the shortest membrane time constant, and a sample lasts
+    at least as long as the `calibration` times. For either, `dt` in place of `steps` sets the step.
+    """
+    if not isinstance(model, srm.Model | srm.Network):
+        raise srm.InputError(
+            f"quantize takes a Model or Network, not {type(model).__name__}; call convert first"
+        )
+    if steps is not None and dt is not None:
+        raise srm.InputError("steps and dt both set the length of a step; give only one")
+    steps = STEPS if steps is None else checks.integer(steps, "steps", 2)
+    if output_steps is not None:
+        output_steps = checks.integer(output_steps, "output_steps", 2)
+    if (
+        max(steps, output_steps or 0) > MAX_STEPS
+        or checks.integer(weight_bits, "weight_bits", 2) > 8
+    ):
+        raise srm.InputError(f"a window has at most {MAX_STEPS} steps, and a weight 8 bits")
+    top_weight = 2 ** (weight_bits - 1) - 1
+    if isinstance(model, srm.Model) and is_converted(model):
+        if calibration is None or dt is not None:
+            raise srm.InputError("a converted model needs calibration samples, and takes no dt")
+        emulator.check_size(model.network.projections)
+        times = _spike_times(model, model.network, calibration)
+        return windowed.lower(model, times, steps, output_steps, top_weight)
+    if output_steps is not None:
+        raise srm.InputError("output_steps is for a converted model; others have only steps or dt")
+    if dt is not None:
+        dt = checks.number(dt, "dt", "finite and > 0")
+    network = (model.network if isinstance(model, srm.Model) else model).canonical()
+    emulator.check_size(network.projections)
+    model = replace(model, network=network) if isinstance(model, srm.Model) else network
+    given = None if calibration is None else _spike_times(model, network, calibration)
+    return direct.lower(model, given, steps, dt, top_weight)
+
+
+def _spike_times(model: Any, network: srm.Network, calibration: Any) -> dict[str, Any]:
+    """Encode evenly spaced calibration samples, as many as are affordable."""
+    if not network.names(srm.Input):
+        raise srm.InputError("this network has no Input, so it takes no calibration")
+    batches = as_batches(calibration, getattr(model, "encoders", time_codings(network)[0]))
+    count = batch_size(batches)
+    if not count:
+        raise srm.InputError("the calibration batch is empty")
+    most = np.clip(_CALIBRATION_VALUES // network.neuron_count, 64, 4096)
+    rows = np.linspace(0, count - 1, min(count, most)).astype(int)
+    batches = {name: batch[rows] for name, batch in batches.items()}
+    if isinstance(model, srm.Model):
+        return model.encode(batches)
+    return {name: checks.times(batch, "calibration") for name, batch in batches.items()}

@@ -1,0 +1,1 @@
+"""Programs of integer neurons, and their emulator."""

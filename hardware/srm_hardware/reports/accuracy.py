@@ -1,0 +1,40 @@
+"""Comparing a program's answers with those of the exact model."""
+
+from typing import Any, NamedTuple
+
+import srm
+from srm.support.checks import Array
+
+
+class Share(NamedTuple):
+    """A share of the samples, with its 95% Wilson interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, hits: Array) -> "Share":
+        from scipy import stats  # slow to import
+
+        interval = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
+        return cls(float(hits.mean()), *map(float, interval))
+
+    def __str__(self) -> str:
+        return f"{self.value:.2%} (95% interval {self.low:.2%} to {self.high:.2%})"
+
+
+def classes_of(model: srm.Model, outputs: Array) -> Array:
+    """Return the largest output, or on which side a lone one lies."""
+    outputs, middle = outputs.reshape(len(outputs), -1), 0.5 * (model.decoders[0].head == "sigmoid")
+    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > middle
+
+
+def exact_outputs(model: Any, x: Any, threads: int | None) -> Array:
+    if not isinstance(model, srm.Model):
+        raise srm.InputError(
+            f"this compares with a Model's outputs, not a {type(model).__name__}'s"
+        )
+    if not len(exact := model.outputs(x, threads)[0]):
+        raise srm.InputError("this needs at least one sample")
+    return exact

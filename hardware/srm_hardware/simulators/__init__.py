@@ -1,0 +1,1 @@
+"""Networks rebuilt, without quantising, in Brian2 and NEST."""

@@ -1,0 +1,177 @@
+"""Export to NEST's precise-spiking models."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import nest
+import numpy as np
+
+import srm
+from srm._network.weights import stored
+from srm.support import checks
+from srm_hardware.errors import ExportError
+from srm_hardware.simulators.translation import (
+    given_spikes,
+    is_private_noise,
+    off_grid,
+    state_rounding,
+)
+
+_MODELS = {
+    srm.Delta: "iaf_psc_delta_ps",
+    srm.Exponential: "iaf_psc_exp_ps",
+    srm.Alpha: "iaf_psc_alpha_ps",
+}
+_TICS_PER_MS = 1024 * 1000  # so that both decimal and binary fractions are whole tics
+_STEPS = sorted((k / 2**n for k in (1, 0.2, 0.04, 0.008) for n in range(8)), reverse=True)
+
+
+class NestNetwork:
+    """A network in NEST's kernel: its `nodes` and `recorders` by population, and notes."""
+
+    def __init__(
+        self,
+        network: srm.Network,
+        inputs: Mapping[str, Any] | None,
+        resolution: float | None,
+        threads: int,
+    ) -> None:
+        trains, incoming = given_spikes(network, inputs), network.incoming()
+        if others := network.names(srm.Neurons):
+            raise ExportError(f"NEST has no precise Spike Response Model for {others}; use LIF")
+        cells = {n: _neuron_model(n, network, incoming[n]) for n in network.names(srm.LIF)}
+        private = [n for n in network.names(srm.Poisson) if is_private_noise(network, n)]
+        self._resolution = _resolution(network, trains, resolution)
+        self._ahead = 0.0  # how far NEST, which takes whole steps, is past the time asked for
+        self.notes = ["NEST can miss a crossing that comes and goes within a step"]
+        self.notes += ["NEST draws other Poisson spikes"] * bool(network.names(srm.Poisson))
+        nest.ResetKernel()
+        nest.verbosity = nest.VerbosityLevel.ERROR
+        nest.set(resolution=self.resolution, tics_per_ms=_TICS_PER_MS, local_num_threads=threads)
+        self.nodes: dict[str, Any] = {}
+        for name, population in network.populations.items():
+            if name in cells:
+                model, settings = cells[name]
+                what = f"the refractory periods of {name!r}"
+                state_rounding(self.notes, what, settings["t_ref"], self.resolution, "NEST")
+                self.nodes[name] = nest.Create(model, population.n, settings)
+            elif name in trains:
+                spikes = trains[name].trains(population.n)
+                each = [{"spike_times": own.tolist(), "precise_times": True} for own in spikes]
+                self.nodes[name] = nest.Create("spike_generator", population.n, each)
+            else:
+                self.nodes[name] = self._poisson(population, name in private)
+        self.recorders = {name: nest.Create("spike_recorder") for name in cells}
+        for name, recorder in self.recorders.items():
+            nest.Connect(self.nodes[name], recorder)
+        outgoing: dict[str, list[Any]] = {}
+        for p in network.projections:
+            outgoing.setdefault(p.source, []).append(self._synapses(p, p.source in private))
+        for index, parts in enumerate(outgoing.values()):  # a generator takes one synapse model
+            _connect(f"source{index}", parts, self.resolution)
+
+    @property
+    def resolution(self) -> float:
+        """NEST's step, in ms."""
+        return self._resolution
+
+    def run(self, duration: float) -> dict[str, srm.Spikes]:
+        """Simulate `duration` ms more, and return the neurons' spikes so far."""
+        missing = checks.number(duration, "duration, in ms,", "finite and ≥ 0") - self._ahead
+        simulated = max(math.ceil(missing / self.resolution - 1e-9), 0) * self.resolution
+        nest.Simulate(simulated)
+        self._ahead = simulated - missing if off_grid(missing, self.resolution) else 0.0
+        return self.spikes()
+
+    def spikes(self) -> dict[str, srm.Spikes]:
+        """Return what the recorders hold, up to the end of the last run."""
+        end, spikes = nest.biological_time - self._ahead if self._ahead else np.inf, {}
+        for name, recorder in self.recorders.items():
+            times, senders = (np.array(recorder.events[key]) for key in ("times", "senders"))
+            neurons = senders - self.nodes[name][0].global_id
+            spikes[name] = srm.Spikes(times[times <= end], neurons[times <= end])
+        return spikes
+
+    def _poisson(self, population: Any, private: bool) -> Any:
+        """A generator gives each target other spikes, so shared ones pass through parrots."""
+        if private:
+            return nest.Create("poisson_generator_ps", 1, {"rate": population.rate * 1000})
+        rates = {"rate": (population.each("rate") * 1000).tolist()}
+        generators = nest.Create("poisson_generator_ps", population.n, rates)
+        parrots = nest.Create("parrot_neuron_ps", population.n)
+        nest.Connect(generators, parrots, "one_to_one", {"delay": self.resolution})
+        return parrots
+
+    def _synapses(self, projection: srm.Projection, private: bool) -> tuple[Any, ...]:
+        """Return each synapse's sending node, receiving node, weight and delay."""
+        targets, sources, weights, delays = projection.synapses()
+        senders = np.array(self.nodes[projection.source].tolist())[0 if private else sources]
+        receivers = np.array(self.nodes[projection.target].tolist())[targets]
+        return np.broadcast_to(senders, targets.shape), receivers, weights, delays
+
+
+def _connect(model: str, parts: list[Any], resolution: float) -> None:
+    """Make the synapses of one population's projections, under a new synapse model."""
+    senders, receivers, weights, delays = map(np.concatenate, zip(*parts, strict=True))
+    if not len(weights):
+        return
+    between_steps = bool(off_grid(delays, resolution))
+    nest.CopyModel("cont_delay_synapse" if between_steps else "static_synapse", model)
+    settings = {"synapse_model": model, "weight": weights, "delay": delays}
+    nest.Connect(senders, receivers, "one_to_one", settings)
+    if between_steps:  # Connect rounds even these delays, but setting them does not
+        made = nest.GetConnections(synapse_model=model)
+        keys = [np.ravel(made.get(key)) for key in ("weight", "target", "source")]
+        exact = np.empty(len(delays))
+        exact[np.lexsort(keys)] = delays[np.lexsort((weights, receivers, senders))]
+        made.set([{"delay": delay} for delay in exact.tolist()])
+
+
+def _neuron_model(
+    name: str, network: srm.Network, incoming: Sequence[srm.Projection]
+) -> tuple[str, dict[str, Any]]:
+    """Return NEST's model and parameters. With C = τ, its currents equal ours."""
+    cells: Any = network.populations[name]
+    kinds = {type(projection.response) for projection in incoming} or {srm.Delta}
+    if len(kinds) > 1 or not kinds <= set(_MODELS):
+        raise ExportError(
+            f"NEST's precise neurons take one of Delta, Exponential and Alpha, but {name!r} has "
+            f"{' and '.join(sorted(kind.__name__ for kind in kinds))}"
+        )
+    names = {"tau_m": "tau", "C_m": "tau", "E_L": "rest", "V_th": "threshold", "V_reset": "reset"}
+    names |= {"t_ref": "refractory", "V_m": "initial"}
+    settings = {key: np.minimum(getattr(cells, own), 1e9).tolist() for key, own in names.items()}
+    for sign, key in ((1, "tau_syn_ex"), (-1, "tau_syn_in")):
+        used = [p.response for p in incoming if (sign * stored(p.weights) > 0).any()]
+        taus = {response.tau for response in used if hasattr(response, "tau")}
+        if len(taus) > 1:
+            raise ExportError(
+                f"NEST has one synaptic time constant for each sign of weight, but {name!r} has "
+                f"{sorted(taus)} for one"
+            )
+        settings |= {key: taus.pop()} if taus else {}
+    return _MODELS[kinds.pop()], settings
+
+
+def _resolution(
+    network: srm.Network, trains: Mapping[str, srm.Spikes], given: float | None
+) -> float:
+    """Return the longest step that divides the refractory periods, and if possible the delays."""
+    if given and (given * _TICS_PER_MS < 1 or off_grid(given, 1 / _TICS_PER_MS)):
+        raise ExportError(f"resolution must be a multiple of 1/{_TICS_PER_MS} ms, not {given:g}")
+    pauses = {n: network.populations[n].each("refractory") for n in network.names(srm.LIF)}
+    spans = {f"the refractory period of {name!r}": own for name, own in pauses.items()}
+    spans |= {f"a delay of {p.label}": np.unique(p.synapses()[3]) for p in network.projections}
+    for what, values in spans.items():
+        if values.min(initial=np.inf) < (given or _STEPS[-1]):
+            raise ExportError(f"{what} is {values.min():g}, and NEST needs at least one step")
+    for name, train in trains.items():
+        if (train.times <= 0).any():
+            raise ExportError(f"NEST needs the spikes of {name!r} to come after time 0")
+    everything = np.concatenate([[np.inf], *spans.values()])
+    steps = [given] if given else [step for step in _STEPS if step <= everything.min()]
+    for values in (everything, np.concatenate([[np.inf], *pauses.values()])):
+        if fitting := [step for step in steps if not off_grid(values, step)]:
+            return fitting[0]
+    return steps[-1]

@@ -1,0 +1,84 @@
+"""Export to stock Lava processes."""
+
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+
+import srm
+from srm.support.checks import Array
+from srm.support.writing import PathLike, replacing, write_arrays
+from srm_hardware.programs.coding import coding_of
+from srm_hardware.programs.program import Program, in_bytes, is_plain_image
+from srm_hardware.targets import standalone
+from srm_hardware.targets.lava_runner import RunsInLava, missing_lava
+
+
+class LavaExport(RunsInLava):
+    """A program as the arguments of Lava's processes. Making and saving it needs no Lava."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.arrays: dict[str, Array] = {}
+        self.coding = coding_of(program)
+        parts = [part for projection in program.projections for part in in_bytes(projection)]
+        self.description = {
+            "coding": self.coding,
+            "lines": program.lines,
+            "layers": {name: self._layer(name) for name in program.layers},
+            "connections": [self._connection(*part) for part in parts],
+        }
+
+    def _store(self, values: Any, kind: type) -> str:
+        key = str(len(self.arrays))
+        self.arrays[key] = np.asarray(values).astype(kind)
+        return key
+
+    def _layer(self, name: str) -> dict[str, Any]:
+        layer, period = self.program.layers[name], self.program.period
+        settings = {
+            "shape": [layer.size],
+            "vth": layer.threshold,
+            "du": layer.current_decay - 1,
+            "dv": layer.voltage_decay,
+            "bias_mant": self._store(np.full(layer.size, layer.bias), np.int16),
+            "bias_exp": layer.bias_exponent,
+            "v": self._store(np.full(layer.size, layer.initial), np.int32),
+        }
+        return settings | (
+            {"reset_interval": period, "reset_offset": 1} if self.program.resets else {}
+        )
+
+    def _connection(self, projection: srm.Projection, exponent: int) -> dict[str, Any]:
+        weights: Any = projection.weights
+        delayed = projection.stored_delays().any()
+        given: dict[str, Any] = {"source": projection.source, "target": projection.target}
+        if is_plain_image(weights) and not delayed and not exponent:
+            geometry = {key: getattr(weights, key) for key in ("input_shape", "stride", "dilation")}
+            geometry["padding"] = [before for before, _ in weights.padding]
+            kernel = self._store(weights.kernel, np.int8)
+            return given | {"weights": kernel, "conv": geometry, "groups": weights.groups}
+        if isinstance(weights, np.ndarray):
+            delays = np.broadcast_to(projection.delays, weights.shape)
+        else:
+            *places, weights, delays = projection.synapses()
+            given |= {"places": self._store(places, np.int32), "shape": projection.weights.shape}
+        given |= {"delays": self._store(delays, np.int8)} if delayed else {}
+        return given | {"weights": self._store(weights, np.int8), "exponent": exponent}
+
+    def build(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Create the processes here. Return the neurons by layer, and each input's ports."""
+        try:
+            return standalone.build(self.description, self.arrays)
+        except ModuleNotFoundError as error:
+            raise missing_lava(error) from error
+
+    def save(self, path: PathLike) -> None:
+        """Write a file that Python runs without srm-sim: `python file samples.npy outputs.npz`."""
+        with replacing(path) as draft:
+            write_arrays(
+                self.arrays | {"description": np.array(json.dumps(self.description))}, draft
+            )
+            with zipfile.ZipFile(draft, "a") as archive:
+                archive.write(standalone.__file__, "__main__.py")

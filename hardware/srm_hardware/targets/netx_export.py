@@ -1,0 +1,95 @@
+"""Export to the HDF5 files that `lava.lib.dl.netx` loads."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from srm._network import weights as ops
+from srm.errors import require
+from srm.support.writing import PathLike, replacing
+from srm_hardware.errors import ExportError
+from srm_hardware.programs.coding import coding_of
+from srm_hardware.programs.program import MAX_BIAS, MAX_WEIGHT, Program
+from srm_hardware.targets.lava_runner import RunsInLava
+from srm_hardware.targets.netx_chain import Link, as_chain
+
+
+class NetxExport(RunsInLava):
+    """A program as netx's layers. `run` and `spikes` go through the real loader."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        links, plane, steps = as_chain(program)
+        size, places = program.lines[program.ports[0].encoder.population], int(np.prod(plane))
+        clock = sorted(set(steps))
+        lines = np.append(np.arange(size), size + np.searchsorted(clock, steps).repeat(places))
+        lines = lines.reshape(-1, *plane)
+        self.fields: list[dict[str, Any]] = []
+        if plane:
+            self.fields.append({"type": "input", "shape": lines.shape})
+        for link, before in zip(links, [None, *links], strict=False):
+            if before and before.image and not link.image:
+                self.fields.append({"type": "flatten"})
+            self.fields.append(_layer_fields(program, link))
+        neurons = {link.name: _places(link, program.layers[link.name].size) for link in links}
+        self.coding = coding_of(program) | {"clock": clock, "layers": neurons}
+        self.coding["lines"] = lines.T.tolist()
+        for output in self.coding["outputs"]:
+            output["neurons"] = neurons[output["name"]]
+
+    def _columns(self, layer: str) -> list[int]:
+        return self.coding["layers"][layer]
+
+    def save(self, path: PathLike) -> None:
+        """Write the file. Its dataset `coding` is JSON."""
+        h5py = require("h5py", "hardware")
+        with replacing(path) as draft, h5py.File(draft, "w") as file:
+            file["coding"] = json.dumps(self.coding)
+            for index, fields in enumerate(self.fields):
+                for key, value in fields.items():
+                    options = {"compression": "gzip"} if np.size(value) > 1000 else {}
+                    file.create_dataset(f"layer/{index}/{key}", data=value, **options)
+
+
+def _places(link: Link, size: int) -> list[int]:
+    """Return where each of the layer's own neurons is in Lava's flattened port."""
+    return np.arange(np.prod(link.shape)).reshape(link.shape[::-1]).T.ravel()[:size].tolist()
+
+
+def _layer_fields(program: Program, link: Link) -> dict[str, Any]:
+    layer, image = program.layers[link.name], link.image
+    bias = layer.bias * 2.0 ** (layer.bias_exponent - 6)
+    if np.any(layer.initial) or np.any(bias % 1) or np.any(abs(bias) > MAX_BIAS):
+        raise ExportError(
+            f"netx has no initial voltage, and only a coarse bias, which {link.name!r} needs; "
+            "use to_lava"
+        )
+    if not link.weights.max() > 0:
+        raise ExportError(f"netx misreads a layer without positive weights, as {link.name!r} is")
+    fields: dict[str, Any] = {
+        "type": "conv" if image else "dense",
+        "shape": link.shape,
+        "weight": link.weights.astype(np.int32 if image else np.int16),
+        "neuron/type": "CUBA",
+        "neuron/iDecay": layer.current_decay,
+        "neuron/vDecay": layer.voltage_decay,
+        "neuron/vThMant": layer.threshold,
+    }
+    if np.any(bias):
+        fields["bias"] = np.full(layer.size, bias, np.int32).reshape(link.shape).T
+    if link.delays is not None:
+        fields["delay"] = link.delays
+    if image:
+        fields |= {"stride": image.stride, "dilation": image.dilation, "groups": 1}
+        fields["padding"] = [before for before, _ in image.padding]
+    if loops := [p for p in program.feeds(link.name) if p.source == link.name]:
+        weights = sum(ops.to_dense(p.weights) for p in loops)
+        delayed = link.delays is not None or any(p.stored_delays().any() for p in loops)
+        if delayed or np.abs(weights).max() > MAX_WEIGHT:
+            raise ExportError(
+                f"netx takes recurrent weights only in 8 bits and without delays, but "
+                f"{link.name!r} needs more, as do all neurons that fire just once; use to_lava"
+            )
+        fields |= {"type": "dense_rec", "weight_rec": np.asarray(weights, np.int16)}
+    return fields

@@ -15,4 +15,4 @@ nav:
   - Guides: [converting.md, hardware.md, simulating.md, regions.md, training.md, scaling.md]
   - Reference: [model.md, constructions.md, command.md, api.md, formats.md, limits.md]
   - figures.md
-  - architecture.md
+  - Developing: [architecture.md, engine.md]

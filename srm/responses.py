@@ -78,7 +78,15 @@ class Response(ABC):
 
 @dataclass(frozen=True)
 class Linear(Response):
-    """s, and 0 after `duration`."""
+    """A ramp: s, where s is the time since the spike arrived.
+
+    Args:
+        duration: After this time the response is 0 again. By default, it rises for ever.
+
+    Example:
+        >>> srm.Linear(duration=2)([1, 2, 3])
+        array([1., 2., 0.])
+    """
 
     duration: float = math.inf
 
@@ -93,7 +101,12 @@ class Linear(Response):
 
 @dataclass(frozen=True)
 class Step(Response):
-    """1, from the arrival on."""
+    """1, from the arrival on.
+
+    Example:
+        >>> srm.Step()([-1, 0, 5])
+        array([0., 1., 1.])
+    """
 
     def terms(self) -> tuple[Term, ...]:
         return (Term(1.0),)
@@ -101,7 +114,16 @@ class Step(Response):
 
 @dataclass(frozen=True)
 class PiecewiseLinear(Response):
-    """Straight lines through the points (times, values), and 0 before and after them."""
+    """Straight lines through some points, and 0 before and after them.
+
+    Args:
+        times: The points' times since the arrival, ascending.
+        values: The response at each of those times.
+
+    Example:
+        >>> srm.PiecewiseLinear([0, 1, 3], [0, 1, 0])([0.5, 2, 4])
+        array([0.5, 0.5, 0. ])
+    """
 
     times: tuple[float, ...]
     values: tuple[float, ...]
@@ -126,7 +148,15 @@ class PiecewiseLinear(Response):
 
 @dataclass(frozen=True)
 class Exponential(Response):
-    """exp(−s/τ)."""
+    """exp(−s/τ): a jump to 1, and then a decay.
+
+    Args:
+        tau: The time constant τ.
+
+    Example:
+        >>> srm.Exponential(5)([0, 5]).round(3)
+        array([1.   , 0.368])
+    """
 
     tau: float
 
@@ -139,7 +169,15 @@ class Exponential(Response):
 
 @dataclass(frozen=True)
 class Alpha(Response):
-    """(s/τ)·exp(1 − s/τ), which peaks at 1."""
+    """(s/τ)·exp(1 − s/τ): a smooth rise to 1, and then a decay.
+
+    Args:
+        tau: The time τ of the peak.
+
+    Example:
+        >>> srm.Alpha(2)([0, 2]).round(3)
+        array([0., 1.])
+    """
 
     tau: float
 
@@ -152,7 +190,16 @@ class Alpha(Response):
 
 @dataclass(frozen=True)
 class DoubleExponential(Response):
-    """exp(−s/decay) − exp(−s/rise), scaled to peak at 1. Equal times give `Alpha`."""
+    """exp(−s/decay) − exp(−s/rise), scaled to peak at 1. Equal times give `Alpha`.
+
+    Args:
+        rise: The time constant of the rise.
+        decay: That of the decay.
+
+    Example:
+        >>> float(srm.DoubleExponential(1, 5)(np.linspace(0, 9, 999)).max().round(4))
+        1.0
+    """
 
     rise: float
     decay: float
@@ -171,7 +218,14 @@ class DoubleExponential(Response):
 
 @dataclass(frozen=True)
 class Delta(Response):
-    """Onto `LIF` only: the potential jumps by the weight, unless the neuron is refractory."""
+    """Onto `LIF` only: the potential jumps by the weight, unless the neuron is refractory.
+
+    Example:
+        >>> jump = srm.Projection("tick", "cell", [[1.5]], delays=1, response=srm.Delta())
+        >>> net = srm.Network({"tick": srm.Clock([2]), "cell": srm.LIF(1, tau=10)}, [jump])
+        >>> srm.simulate(net, duration=9).spikes["cell"].times
+        array([3.])
+    """
 
     def terms(self) -> tuple[Term, ...]:
         return (Term(1.0, IMPULSE),)

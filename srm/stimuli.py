@@ -11,9 +11,17 @@ from srm.support import checks
 
 @dataclass(frozen=True, eq=False)
 class Current:
-    """A stepwise drive: 0 at first, and `values[k]` from `times[k]` on.
+    """A current that is injected in steps. `LIF` adds it to I, and `Neurons` to the potential.
 
-    `values` is (steps,) or (steps, neurons). `LIF` adds it to I, and `Neurons` to the potential.
+    Args:
+        times: When each step begins, ascending. Until a population's first step, its current is 0.
+        values: The current from each of those times on: (steps,), or (steps, neurons).
+
+    Example:
+        >>> pulse = srm.Current(times=[10, 20], values=[2, 0])
+        >>> net = srm.Network({"cell": srm.LIF(1, tau=10)})
+        >>> srm.simulate(net, duration=50, currents={"cell": pulse}).spikes["cell"].times.round(2)
+        array([16.93])
     """
 
     times: Any

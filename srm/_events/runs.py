@@ -48,6 +48,11 @@ class Run:
         potentials: By population, a (times, neurons) array sampled at `sample_times`.
         recorded: For a population of which only some neurons' spikes were kept, their indices.
         sampled: By population, the neuron that each column of its potentials belongs to.
+
+    Example:
+        >>> run = srm.simulate(srm.Network({"tick": srm.Clock([1, 3])}), duration=10)
+        >>> run.spikes["tick"].times, run.rate("tick")
+        (array([1., 3.]), 0.1)
     """
 
     network: Network

@@ -21,10 +21,25 @@ def simulate_many(
     progress: Progress | None = None,
     **shared: Any,
 ) -> list[Run]:
-    """Return a run for each variant, each simulated on one thread, here or by an `executor`.
+    """Simulate one network many times, with other seeds, parameters or inputs.
 
-    A variant is a dict of arguments of `simulate`, which add to the `shared` ones. It may also
-    have `parameters`, as {population: {name: value}}, and `change`, a function of the network.
+    Args:
+        network: The network.
+        variants: A dict for each run, with arguments of `simulate`. It may also have `parameters`,
+            as {population: {name: value}}, and `change`, a function from the network to another.
+        threads: How many runs to make at a time, each on one thread; by default, one per core.
+        executor: A Dask client or an `Executor`, to spread the runs over.
+        progress: A function that is called with the share done.
+        **shared: Arguments of `simulate` for all runs.
+
+    Returns:
+        A `Run` for each variant.
+
+    Example:
+        >>> net = srm.Network({"cell": srm.LIF(1, tau=10)})
+        >>> variants = [{"currents": {"cell": current}} for current in (1.5, 3)]
+        >>> [len(run.spikes["cell"]) for run in srm.simulate_many(net, variants, duration=100)]
+        [9, 24]
     """
     variants = list(variants)
     if not all(isinstance(variant, Mapping) for variant in variants):

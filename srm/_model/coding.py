@@ -41,7 +41,20 @@ class Coding:
 
 @dataclass(frozen=True, eq=False)
 class Encoder(Coding):
-    """The coding of an input, which accepts values from `low` to `high`."""
+    """How an input's values become spikes: x is one spike at `origin + gain·x`.
+
+    Args:
+        population: The name of the population.
+        shape: That of one sample, which fills the population.
+        origin: The time of the value 0: one number, or one per neuron.
+        gain: The time that one unit of value adds. With a negative gain, larger is earlier.
+        low: The least value that is accepted.
+        high: The greatest.
+
+    Example:
+        >>> srm.Encoder("in", (2,), origin=1, gain=-1).encode(np.array([[0.25, 1.0]])).tolist()
+        [[0.75, 0.0]]
+    """
 
     low: Values = -math.inf
     high: Values = math.inf
@@ -66,7 +79,20 @@ class Encoder(Coding):
 
 @dataclass(frozen=True, eq=False)
 class Decoder(Coding):
-    """The coding of an output. `head` is one of `HEADS`, applied last, over `axes` of a sample."""
+    """How an output's spikes become values: one at t is (t − `origin`) / `gain`.
+
+    Args:
+        population: The name of the population.
+        shape: That of one sample, which fills the population.
+        origin: The time of the value 0: one number, or one per neuron.
+        gain: The time that one unit of value adds. With a negative gain, larger is earlier.
+        head: "softmax", "log_softmax", "sigmoid" or "tanh", to apply last.
+        axes: The axes of a sample over which a softmax runs.
+
+    Example:
+        >>> srm.Decoder("out", (2,), origin=4, gain=-2).decode(np.array([[3.0, 1.0]])).tolist()
+        [[0.5, 1.5]]
+    """
 
     head: str | None = None
     axes: tuple[int, ...] = (-1,)
@@ -109,12 +135,11 @@ def _torch_head(values: Any, head: str, axes: tuple[int, ...]) -> Any:
 def time_codings(network: Network) -> tuple[list[Encoder], list[Decoder]]:
     """Return codings that take as they are the times of the inputs and of the last populations."""
     shapes = {name: (population.n,) for name, population in network.populations.items()}
-    cells = [name for name, own in network.populations.items() if own.receives_spikes]
+    receivers = [name for name, own in network.populations.items() if own.receives_spikes]
     senders = {p.source for p in network.projections if p.source != p.target}
-    ends = [name for name in cells if name not in senders] or cells
-    return [Encoder(n, shapes[n]) for n in network.names(Input)], [
-        Decoder(n, shapes[n]) for n in ends
-    ]
+    ends = [name for name in receivers if name not in senders] or receivers
+    encoders = [Encoder(name, shapes[name]) for name in network.names(Input)]
+    return encoders, [Decoder(name, shapes[name]) for name in ends]
 
 
 def as_batches(x: Any, encoders: Sequence[Encoder], on_gpu: bool = False) -> dict[str, Array]:

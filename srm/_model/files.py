@@ -39,7 +39,17 @@ _KINDS: dict[str, type] = {
 
 
 def save(thing: Model | Network, path: PathLike) -> None:
-    """Write a model or a network. If that fails, an existing file is left whole."""
+    """Write a model or a network to a .srm file.
+
+    Args:
+        thing: A `Model` or a `Network`.
+        path: The file. If writing fails, an existing one is left whole.
+
+    Example:
+        >>> srm.save(srm.Network({"cells": srm.LIF(5, tau=20)}), "net.srm")
+        >>> srm.load("net.srm").neuron_count
+        5
+    """
     if not isinstance(thing, Model | Network):
         raise InputError(
             f"save takes a Model or a Network, then a path; not {type(thing).__name__}"
@@ -48,7 +58,19 @@ def save(thing: Model | Network, path: PathLike) -> None:
 
 
 def load(path: PathLike) -> Any:
-    """Read the `Model` or `Network` that `save` wrote. No code in the file is ever run."""
+    """Read a .srm file. No code in it is ever run.
+
+    Args:
+        path: A file that `save` wrote.
+
+    Returns:
+        The `Model` or the `Network`.
+
+    Example:
+        >>> srm.save(srm.Network({"cells": srm.LIF(5, tau=20)}), "net.srm")
+        >>> srm.load("net.srm").neuron_count
+        5
+    """
     thing, _ = read(path)
     if not isinstance(thing, Model | Network):
         raise InputError(

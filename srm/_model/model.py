@@ -20,12 +20,23 @@ from srm.support.parallel import Progress, map_batches, run_in_chunks, wants_cud
 
 @dataclass(frozen=True)
 class Window:
-    """A population computes exactly if all its spikes fall from `start` to `end`.
+    """The times within which a population's spikes must fall for its values to be exact.
 
-    A spike at `origin + gain·x` then stands for the value x. `proven` says that no input in the
-    model's range can leave the window; otherwise the window was calibrated on samples. `bias` is
-    that of the values, which the thresholds hold only up to rounding. After fine-tuning, `levels`
-    has rows for each neuron's lowest and highest value, and the value of a step and of a weight.
+    Args:
+        start: The earliest time.
+        end: The latest.
+        origin: The time of a spike that stands for the value 0.
+        gain: The time that one unit of value adds.
+        proven: Whether no input in the model's range can leave the window. Otherwise it was
+            calibrated on samples.
+        bias: That of the values, which the thresholds hold only up to rounding.
+        levels: After fine-tuning, rows for each neuron's lowest and highest value, and for the
+            value of a step and of a weight.
+
+    Example:
+        >>> window = srm.Window(start=2, end=4, origin=4, gain=-1, proven=True)
+        >>> (2.5 - window.origin) / window.gain  # the value of a spike at 2.5
+        1.5
     """
 
     start: float
@@ -48,9 +59,23 @@ class Window:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A feed-forward network that computes a function: `model(x)` encodes, simulates, decodes.
+    """A feed-forward network that computes a function: `model(x)` encodes, simulates and decodes.
 
-    With several inputs, `x` is a list or a dict by population; several outputs come as a tuple.
+    `convert` and `srm.nn.to_model` make one. With several inputs, `x` is a list or a dict by
+    population, and several outputs come back as a tuple.
+
+    Args:
+        network: The spiking network.
+        encoders: For each `Input`, how values become spike times.
+        decoders: For each output, how spike times become values.
+        windows: By population, the times within which its spikes must fall.
+
+    Example:
+        >>> populations = {"in": srm.Input(2), "out": srm.Neurons(1, threshold=10)}
+        >>> net = srm.Network(populations, [srm.Projection("in", "out", [[0.5, 0.5]])])
+        >>> mean = srm.Model(net, [srm.Encoder("in", (2,))], [srm.Decoder("out", (1,), origin=10)])
+        >>> mean([[1, 2]]).tolist()
+        [[1.5]]
     """
 
     network: Network
@@ -92,9 +117,17 @@ class Model:
         executor: Any = None,
         progress: Progress | None = None,
     ) -> list[Array]:
-        """Return a list of the outputs. Every spike is checked against its window.
+        """Compute a batch. A sample that leaves its range or a window raises `WindowError`.
 
-        `device="cuda"` or CUDA tensors use a GPU; `executor` spreads the samples over machines.
+        Args:
+            x: A batch of samples.
+            threads: How many to use; by default, every core.
+            device: "cuda" runs on a GPU, as CUDA tensors do by themselves.
+            executor: A Dask client or an `Executor`, to spread the samples over.
+            progress: A function that is called with the share done.
+
+        Returns:
+            A float64 batch for each decoder.
         """
         if wants_cuda(device, x, executor, threads):
             return self._on_gpu(as_batches(x, self.encoders, on_gpu=True), progress)

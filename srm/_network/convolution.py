@@ -1,4 +1,4 @@
-"""Convolutions as weights: one kernel, shared by every position and never expanded."""
+"""Convolutions as weights: one kernel, shared by every position."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,13 +27,26 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Convolution:
-    """PyTorch's convolution, in any number of dimensions, as a (targets, sources) operator.
+    """PyTorch's convolution, in any number of dimensions, as (targets, sources) weights.
 
-    `kernel` is (out channels, in channels / groups, *size) and `input_shape` is (channels, *size).
-    `stride` and `dilation` are a number or one per axis; `padding` may also be a (before, after)
-    pair per axis. Neurons are numbered as the flattened input and output are. To wire them
-    otherwise, give `shape`, the source neuron of each input position in `sources`, and the target
-    neuron of each output position in `targets`; -1 means none.
+    Neurons are numbered as the flattened input and output are, unless the last three arguments say
+    otherwise. `first_spikes` and files keep the one shared kernel; `simulate` lists every synapse.
+
+    Args:
+        kernel: An array of shape (out channels, in channels / groups, *size).
+        input_shape: (channels, *size).
+        stride: One number, or one per axis.
+        padding: Likewise, or a (before, after) pair per axis. Padding sends no spikes.
+        dilation: One number, or one per axis.
+        groups: The number of separate sets of channels.
+        sources: The source neuron of each input position, or -1 for none.
+        targets: The target neuron of each output position, or -1 for none.
+        shape: The (targets, sources) sizes of the two populations.
+
+    Example:
+        >>> weights = srm.Convolution(np.ones((8, 1, 3, 3)), input_shape=(1, 28, 28), stride=2)
+        >>> weights.output_shape, weights.shape
+        ((8, 13, 13), (1352, 784))
     """
 
     kernel: Array

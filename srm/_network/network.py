@@ -20,7 +20,18 @@ from srm.support.rounding import MAX_MAGNITUDE
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """An immutable graph of named populations and projections. It may have cycles."""
+    """An immutable graph of populations and projections, checked when it is built.
+
+    Args:
+        populations: A dict from names to populations.
+        projections: A list of the projections between them. They may form cycles.
+
+    Example:
+        >>> populations = {"in": srm.Input(3), "out": srm.Neurons(2, threshold=1)}
+        >>> net = srm.Network(populations, [srm.Projection("in", "out", np.ones((2, 3)))])
+        >>> net.neuron_count, net.synapse_count
+        (5, 6)
+    """
 
     populations: Mapping[str, Population]
     projections: Sequence[Projection] = ()
@@ -125,7 +136,12 @@ class Network:
             ) from None
 
     def with_population(self, name: str, **parameters: Any) -> "Network":
-        """Return a copy in which one population has other parameters."""
+        """Return a copy in which one population has other parameters.
+
+        Args:
+            name: The population.
+            **parameters: New values, such as `threshold=2`.
+        """
         population = self.population(name)
         known = [field.name for field in fields(population) if field.init]
         if unknown := [key for key in parameters if key not in known]:

@@ -26,12 +26,21 @@ _UNNAMED = Linear()  # the response of a projection that names none
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Projection:
-    """Synapses from the population named `source` to the one named `target`.
+    """The synapses from one population to another.
 
-    `weights` is (targets, sources): an array, a SciPy sparse matrix or a `Convolution`. `delays`
-    is one number, one per source, or one per synapse: shaped like the weights, or like the kernel
-    of a convolution. Sparse entries that repeat a pair are separate synapses. `response` defaults
-    to `Linear()` onto `Neurons`, and must be named onto anything else.
+    Args:
+        source: The name of the population that sends.
+        target: The name of the one that receives.
+        weights: A (targets, sources) array, SciPy sparse matrix or `Convolution`. Sparse entries
+            that repeat a pair are separate synapses.
+        delays: One number, one per source, or one per synapse. The last is shaped like the
+            weights, or like the kernel of a convolution; see `connect.on_synapses`.
+        response: The shape that each spike adds, times its weight. It defaults to `Linear()` onto
+            `Neurons`, and must be named onto anything else.
+
+    Example:
+        >>> srm.Projection("in", "out", np.ones((2, 3)), delays=1.5, response=srm.Exponential(5))
+        Projection('in' -> 'out', dense (2, 3), delays=1.5, Exponential(tau=5.0))
     """
 
     source: str

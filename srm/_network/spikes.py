@@ -13,7 +13,17 @@ from srm.support import checks
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Spikes:
-    """Neuron `neurons[k]` fires at `times[k]`. They are stored sorted by time, then by neuron."""
+    """The spikes of one population. They are stored sorted by time, and then by neuron.
+
+    Args:
+        times: When each spike occurs, in any order. A time of inf is left out.
+        neurons: The neuron of each spike.
+
+    Example:
+        >>> spikes = srm.Spikes([4.0, 1.0, 2.5], [0, 1, 0])
+        >>> spikes.neurons, spikes.trains(2)
+        (array([1, 0, 0]), [array([2.5, 4. ]), array([1.])])
+    """
 
     times: Any
     neurons: Any

@@ -25,12 +25,26 @@ def first_spikes(
     executor: Any = None,
     progress: Progress | None = None,
 ) -> dict[str, Array]:
-    """Return the exact time of each neuron's first spike, or inf if it never fires.
+    """Find each neuron's first spike exactly, for a whole batch of inputs.
 
-    `inputs` maps each `Input` population to spike times of shape (batch, n), with inf for no
-    spike. Times of shape (n,) are one sample, and give results without a batch axis. The result
-    has the populations named in `record`, by default all. `threads` defaults to every core.
-    `device="cuda"` or CUDA tensors use a GPU; `executor` spreads the samples over other machines.
+    Args:
+        network: A feed-forward network of `Input`, `Clock` and `Neurons`.
+        inputs: For each `Input`, (batch, n) spike times with inf for no spike. Times of shape (n,)
+            are one sample, and give results without a batch axis.
+        threads: How many to use; by default, every core.
+        record: The names of the populations to return; by default, all.
+        device: "cuda" runs on a GPU, as CUDA tensors do by themselves.
+        executor: A Dask client or an `Executor`, to spread the samples over.
+        progress: A function that is called with the share done.
+
+    Returns:
+        By population, (batch, n) spike times, with inf for a neuron that never fires.
+
+    Example:
+        >>> populations = {"in": srm.Input(2), "out": srm.Neurons(1, threshold=1)}
+        >>> net = srm.Network(populations, [srm.Projection("in", "out", [[1, 1]])])
+        >>> srm.first_spikes(net, {"in": [[0, 0.5], [0, np.inf]]})["out"].tolist()
+        [[0.75], [1.0]]
     """
     plan = plan_for(network)
     if not isinstance(inputs, Mapping) or set(inputs) != set(plan.inputs):
@@ -99,7 +113,7 @@ def _on_gpu(
 
 
 def _as_times(values: Any, name: str, n: int, on_gpu: bool) -> Array:
-    times = checks.stays(values, f"the spike times of {name!r}", on_gpu)
+    times = checks.array_or_cuda_tensor(values, f"the spike times of {name!r}", on_gpu)
     if isinstance(times, np.ndarray):
         checks.times(times, f"the spike times of {name!r}")
     if times.ndim not in (1, 2) or times.shape[-1] != n:

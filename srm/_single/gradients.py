@@ -13,6 +13,16 @@ from srm.support.jit import Array, helper, kernel, summing
 _BLOCK_VALUES = 1 << 15  # input times that stay in the cache while the neurons pass over them
 
 
+class Forward(NamedTuple):
+    """A layer's forward pass, and the gradient that comes back to it."""
+
+    times: Any  # (samples, inputs)
+    weights: Any  # (neurons, inputs)
+    delays: Any  # like the weights, or empty
+    spikes: Any  # (samples, neurons)
+    upstream: Any  # the loss's gradient with respect to the spikes
+
+
 class Gradients(NamedTuple):
     """Sums to add to. `times` and `delays` are empty where they are not wanted."""
 
@@ -20,6 +30,14 @@ class Gradients(NamedTuple):
     weights: Array
     thresholds: Array
     delays: Array
+
+
+class _Scratch(NamedTuple):
+    """Numbers of the arrays' own type. A Python float would turn float32 loops into float64."""
+
+    zero: Any
+    share: Array  # (1,)
+    arrivals: Array  # (inputs,)
 
 
 @helper
@@ -38,7 +56,8 @@ def _slope(arrivals: Array, weights: Array, spike: Any, zero: Any) -> Any:
 
 
 @summing
-def _add_lags(arrivals: Array, spike: Any, share: Any, zero: Any, out: Array) -> None:
+def _add_lags(arrivals: Array, spike: Any, scratch: _Scratch, out: Array) -> None:
+    share, zero = scratch.share[0], scratch.zero
     for k in range(len(arrivals)):
         lag = arrivals[k] - spike
         out[k] += share * (lag if lag < zero else zero)
@@ -46,74 +65,45 @@ def _add_lags(arrivals: Array, spike: Any, share: Any, zero: Any, out: Array) ->
 
 @summing
 def _add_weights(
-    arrivals: Array, weights: Array, spike: Any, share: Any, zero: Any, out: Array
+    arrivals: Array, weights: Array, spike: Any, scratch: _Scratch, out: Array
 ) -> None:
+    share, zero = scratch.share[0], scratch.zero
     for k in range(len(arrivals)):
         pull = share * weights[k]
         out[k] += pull if arrivals[k] < spike else zero
 
 
 @helper
-def _add_spike(
-    arrivals: Array,
-    weights: Array,
-    spike: Any,
-    upstream: float,
-    least_slope: float,
-    sums: Gradients,
-    at: tuple[int, int],
-    cast: Array,
-) -> None:
-    """`cast` holds a zero, and a place to round to the type of the arrays."""
-    (sample, neuron), zero = at, cast[0]
-    cast[1] = share_of(upstream, _slope(arrivals, weights, spike, zero), least_slope)
-    sums.thresholds[neuron] += cast[1]
-    _add_lags(arrivals, spike, cast[1], zero, sums.weights[neuron])
-    if len(sums.times):
-        _add_weights(arrivals, weights, spike, cast[1], zero, sums.times[sample])
-    if len(sums.delays):
-        _add_weights(arrivals, weights, spike, cast[1], zero, sums.delays[neuron])
-
-
-@helper
 def _add_block(
-    layer: tuple[Array, Array, Array, Array, Array],
-    samples: range,
-    least_slope: float,
-    sums: Gradients,
-    cast: Array,
-    delayed: Array,
+    layer: Forward, samples: range, least_slope: float, sums: Gradients, scratch: _Scratch
 ) -> None:
-    times, weights, delays, spikes, upstream = layer
-    for neuron in range(len(weights)):
+    delayed = len(layer.delays) > 0
+    for neuron in range(len(layer.weights)):
+        weights = layer.weights[neuron]
         for sample in samples:
-            spike, pull = spikes[sample, neuron], upstream[sample, neuron]
-            if spike < np.inf and pull != 0:
-                for k in range(len(delayed) if len(delays) else 0):
-                    delayed[k] = times[sample, k] + delays[neuron, k]
-                arrivals = delayed if len(delays) else times[sample]
-                _add_spike(
-                    arrivals,
-                    weights[neuron],
-                    spike,
-                    pull,
-                    least_slope,
-                    sums,
-                    (sample, neuron),
-                    cast,
-                )
+            spike, upstream = layer.spikes[sample, neuron], layer.upstream[sample, neuron]
+            if not spike < np.inf or upstream == 0:
+                continue
+            for k in range(len(weights) if delayed else 0):
+                scratch.arrivals[k] = layer.times[sample, k] + layer.delays[neuron, k]
+            arrivals = scratch.arrivals if delayed else layer.times[sample]
+            slope = _slope(arrivals, weights, spike, scratch.zero)
+            scratch.share[0] = share_of(upstream, slope, least_slope)
+            sums.thresholds[neuron] += scratch.share[0]
+            _add_lags(arrivals, spike, scratch, sums.weights[neuron])
+            if len(sums.times):
+                _add_weights(arrivals, weights, spike, scratch, sums.times[sample])
+            if len(sums.delays):
+                _add_weights(arrivals, weights, spike, scratch, sums.delays[neuron])
 
 
 @kernel
-def add_gradients(
-    layer: tuple[Array, Array, Array, Array, Array], least_slope: float, sums: Gradients
-) -> None:
-    """`layer` is the input times, weights, delays (per synapse or none), spikes and upstream."""
-    count, width = layer[0].shape
-    cast, delayed, block = (
-        np.zeros(2, layer[0].dtype),
-        np.empty(width, layer[0].dtype),
-        _BLOCK_VALUES // width + 1,
-    )
+def add_gradients(layer: tuple[Array, ...], least_slope: float, sums: Gradients) -> None:
+    """Add a layer's gradients to `sums`. `layer` has the fields of `Forward`."""
+    forward = Forward(layer[0], layer[1], layer[2], layer[3], layer[4])
+    count, width = forward.times.shape
+    share = np.zeros(1, forward.times.dtype)
+    scratch = _Scratch(share[0], share, np.empty(width, forward.times.dtype))
+    block = _BLOCK_VALUES // width + 1
     for first in range(0, count, block):
-        _add_block(layer, range(first, min(first + block, count)), least_slope, sums, cast, delayed)
+        _add_block(forward, range(first, min(first + block, count)), least_slope, sums, scratch)

@@ -1,8 +1,4 @@
-"""Sparse (targets, sources) weights, in time and memory linear in the synapses.
-
-`weight` is a number, or a function (rng, count) that draws that many. A seed gives the same
-connections whatever the weights.
-"""
+"""Sparse (targets, sources) weights, built in time and memory proportional to the synapses."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,7 +24,24 @@ def by_probability(
     seed: int,
     loops: bool = True,
 ) -> sparse.csr_array:
-    """Connect each pair independently. With `loops=False`, no neuron k connects to neuron k."""
+    """Connect each pair of neurons independently.
+
+    Args:
+        targets: The size of the population that receives.
+        sources: The size of the one that sends.
+        probability: The chance of each pair.
+        weight: One number, or a function (rng, count) that draws that many.
+        seed: Fixes the connections, whatever the weights.
+        loops: If False, no neuron k connects to neuron k.
+
+    Returns:
+        Sparse (targets, sources) weights.
+
+    Example:
+        >>> weights = srm.connect.by_probability(1000, 1000, 0.1, weight=-2.0, seed=1)
+        >>> round(weights.nnz, -4)
+        100000
+    """
     if not 0 <= checks.number(probability, "probability") <= 1:
         raise InputError(f"probability must be from 0 to 1, not {probability}")
     rng, choices = _begin(targets, sources, seed, loops)
@@ -38,7 +51,23 @@ def by_probability(
 def fixed_in_degree(
     targets: int, sources: int, degree: int, weight: Weight = 1.0, *, seed: int, loops: bool = True
 ) -> sparse.csr_array:
-    """Give each target `degree` different sources. `loops` is as for `by_probability`."""
+    """Give each target the same number of different sources, chosen at random.
+
+    Args:
+        targets: The size of the population that receives.
+        sources: The size of the one that sends.
+        degree: The number of sources for each target.
+        weight: One number, or a function (rng, count) that draws that many.
+        seed: Fixes the connections, whatever the weights.
+        loops: If False, no neuron k connects to neuron k.
+
+    Returns:
+        Sparse (targets, sources) weights.
+
+    Example:
+        >>> srm.connect.fixed_in_degree(3, 100, 20, weight=0.5, seed=1).sum(axis=1)
+        array([10., 10., 10.])
+    """
     rng, choices = _begin(targets, sources, seed, loops)
     if checks.integer(degree, "degree", 0) > choices.min():
         raise InputError(f"a target cannot have {degree} different sources out of {choices.min()}")
@@ -46,18 +75,40 @@ def fixed_in_degree(
 
 
 def one_to_one(n: int, weight: Any = 1.0) -> sparse.csr_array:
-    """Connect neuron k to neuron k. `weight` is one number, or one each."""
+    """Connect neuron k to neuron k.
+
+    Args:
+        n: The size of both populations.
+        weight: One number, or one for each pair.
+
+    Returns:
+        Sparse (n, n) weights.
+
+    Example:
+        >>> srm.connect.one_to_one(2, [0.5, 3]).toarray().tolist()
+        [[0.5, 0.0], [0.0, 3.0]]
+    """
     _check_count(checks.integer(n, "n"))
     weights = checks.one_or_each(weight, n, "weight")
     return sparse.diags_array(np.full(n, weights), format="csr")
 
 
 def on_synapses(weights: Any, values: Any) -> Any:
-    """Return a sparse matrix with the synapses of `weights` and one of `values` on each.
+    """Put a value on each synapse of some weights: this is how to give each its own delay.
 
-    Use it for delays. The values are in the order in which the weights are stored: that of
-    `weights.data`, which for a `coo_array` is the order of its edges, or row by row for the
-    non-zero entries of an array. Edges that repeat a pair stay apart.
+    Args:
+        weights: A sparse matrix or an array. Edges that repeat a pair stay apart.
+        values: One for each synapse, in the order of `weights.data`. For a `coo_array` that is the
+            order of its edges; an array's non-zero entries count row by row.
+
+    Returns:
+        A sparse matrix with the same synapses.
+
+    Example:
+        >>> from scipy import sparse
+        >>> weights = sparse.coo_array(([0.5, 0.7], ([1, 0], [0, 0])))  # (targets, sources)
+        >>> srm.connect.on_synapses(weights, [10, 20]).toarray().tolist()
+        [[20.0], [10.0]]
     """
     if not sparse.issparse(weights):
         weights = sparse.csr_array(checks.real_array(weights, "weights"))

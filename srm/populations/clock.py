@@ -12,7 +12,15 @@ from srm.support import checks
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Clock(Population):
-    """One neuron for each of `times`, which fires then."""
+    """Neurons that each fire once, at a fixed time. Their weights act as a bias.
+
+    Args:
+        times: One time for each neuron.
+
+    Example:
+        >>> srm.Clock([0.0, 2.5]).n
+        2
+    """
 
     n: int = field(init=False)
     times: Any

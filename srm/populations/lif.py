@@ -14,8 +14,22 @@ from srm.support.checks import Values
 class LIF(Population):
     """Leaky integrate-and-fire neurons: τ·dv/dt = rest − v + I, where I sums the responses.
 
-    When v reaches `threshold`, it is held at `reset` for `refractory`, while I keeps evolving.
-    `reset` and `initial` default to `rest`.
+    I is in the units of v: it is a current times the membrane's resistance.
+
+    Args:
+        n: The number of neurons.
+        tau: The membrane's time constant τ.
+        rest: The potential that v relaxes to.
+        threshold: A neuron fires when v reaches this.
+        reset: The potential after a spike; by default, `rest`.
+        refractory: How long v is held at `reset`. I keeps evolving meanwhile.
+        initial: The potential at the start; by default, `rest`.
+
+    Example:
+        >>> cell = srm.LIF(1, tau=20, rest=-65, threshold=-50, refractory=2)
+        >>> run = srm.simulate(srm.Network({"cell": cell}), duration=60, currents={"cell": 20})
+        >>> run.spikes["cell"].times.round(2)
+        array([27.73, 57.45])
     """
 
     tau: Values

@@ -8,7 +8,17 @@ from srm.support.checks import Values
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Poisson(Population):
-    """`n` independent Poisson processes. `rate` is per unit of time: 0.02 is 20 Hz in ms."""
+    """Independent Poisson processes. The simulation's seed fixes their spikes.
+
+    Args:
+        n: The number of neurons.
+        rate: Spikes per unit of time: with times in ms, 20 Hz is 0.02.
+
+    Example:
+        >>> run = srm.simulate(srm.Network({"noise": srm.Poisson(1000, 0.02)}), duration=1000)
+        >>> round(run.rate("noise"), 3)
+        0.02
+    """
 
     rate: Values
 

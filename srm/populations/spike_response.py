@@ -15,9 +15,18 @@ from srm.support.checks import Values
 class Neurons(Population):
     """Spike Response Model neurons: P(t) = Σ w·ε(t − arrival) + Σ η(t − own spike).
 
-    A neuron fires at the first time when P ≥ `threshold`, and then not again for `refractory`:
-    by default, never. `after_spike` is the kernel η. A neuron that has not fired by `deadline`
-    fires then.
+    Args:
+        n: The number of neurons.
+        threshold: A neuron fires at the first time when P reaches this.
+        refractory: The time after a spike in which it cannot fire. By default, it fires only once.
+        after_spike: The response η that each of its own spikes adds. It needs `refractory`.
+        deadline: A neuron that has not fired by this time fires then.
+
+    Example:
+        >>> cell = srm.Neurons(1, threshold=1, refractory=2, after_spike=-srm.Exponential(10))
+        >>> run = srm.simulate(srm.Network({"cell": cell}), duration=10, currents={"cell": 1.5})
+        >>> run.spikes["cell"].times.round(2)
+        array([0.  , 6.93])
     """
 
     threshold: Values

@@ -26,7 +26,7 @@ RULES: dict[str, Callable[[Any], Any]] = {
 _UNIT_LIBRARIES = {"astropy", "brian2", "neo", "pint", "quantities", "unyt"}
 
 
-def stays(values: Any, name: str, on_gpu: bool) -> Any:
+def array_or_cuda_tensor(values: Any, name: str, on_gpu: bool) -> Any:
     """As `real_array`, but leave a CUDA tensor where it is if the work is done `on_gpu`."""
     return values if on_gpu and getattr(values, "is_cuda", False) else real_array(values, name)
 
@@ -170,7 +170,7 @@ def selection(values: Any, name: str, size: int) -> Array:
 
 def batch(values: Any, shape: tuple[int, ...], name: str, on_gpu: bool = False) -> Array:
     """Accept samples in `shape`, with or without axes of length 1, or flattened."""
-    array = stays(values, name, on_gpu)
+    array = array_or_cuda_tensor(values, name, on_gpu)
     size = math.prod(shape)
     same = [n for n in array.shape[1:] if n != 1] == [n for n in shape if n != 1]
     flat = 1 in (array.ndim - 1, len(shape)) and math.prod(array.shape[1:]) == size

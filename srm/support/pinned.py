@@ -4,7 +4,7 @@ Numba passes a named tuple by value, and each array in it is seven or more argum
 LLVM then inlines even large parts everywhere, and compiling takes several times as long. An address
 also lets the event scheduler call neuron models that were compiled apart from it.
 
-This is the only module that uses raw pointers.
+This is the only module that passes raw addresses around.
 """
 
 import functools

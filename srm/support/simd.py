@@ -120,9 +120,11 @@ def value_at(_: Any, array: Any, index: Any) -> Any:
 @emitter
 def lane(_: Any, values: Any, index: Any) -> Any:
     """Return one lane."""
-    return types.float64(_vector, index), lambda _, builder, __, args: builder.extract_element(
-        *args
-    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return types.float64(_vector, index), emit
 
 
 @emitter

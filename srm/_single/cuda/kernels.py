@@ -315,18 +315,16 @@ def _lag(times: Array, delays: Array, spikes: Array, sample: int, neuron: int, k
 
 @_jit
 def find_shares(layer: tuple[Array, ...], least_slope: float, shares: Array) -> None:
-    """Divide each spike's gradient by its slope. `layer` is as for `gradients.add_gradients`."""
+    """Divide each spike's gradient by its slope. `layer` has the fields of `gradients.Forward`."""
     times, weights, delays, spikes, upstream = layer
     sample, neuron = _place(len(weights))
     if sample < len(times):
         slope = 0.0
         for k in range(times.shape[1]):
-            slope += (
-                weights[neuron, k] if _lag(times, delays, spikes, sample, neuron, k) < 0 else 0.0
-            )
-        shares[sample, neuron] = (
-            _share_of(upstream[sample, neuron], slope, least_slope) if slope else 0.0
-        )
+            if _lag(times, delays, spikes, sample, neuron, k) < 0:
+                slope += weights[neuron, k]
+        share = _share_of(upstream[sample, neuron], slope, least_slope) if slope else 0.0
+        shares[sample, neuron] = share
 
 
 @_jit
@@ -340,10 +338,9 @@ def to_synapses(
         lags = pulls = 0.0
         for sample in range(len(times)):
             lag = _lag(times, delays, spikes, sample, neuron, k)
-            lags, pulls = (
-                lags + shares[sample, neuron] * lag,
-                pulls + (shares[sample, neuron] if lag < 0 else 0.0),
-            )
+            if lag < 0:
+                lags += shares[sample, neuron] * lag
+                pulls += shares[sample, neuron]
         of_weights[neuron, k] = lags
         if len(delays):
             of_delays[neuron, k] = pulls * weights[neuron, k]

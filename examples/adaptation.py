@@ -13,5 +13,13 @@ run = srm.simulate(
     potentials={"cell": [0]},
     sample_times=np.linspace(0, 500, 5000),
 )
-print("Intervals between spikes, ms:", np.diff(run.spikes["cell"].times).round(1))
+times = run.spikes["cell"].times
+intervals = np.diff(times)
+print("Intervals between spikes, ms:", intervals.round(1))
 srm.plots.traces(run).savefig("adaptation.png")
+
+assert times[0] >= 50 and times[-1] < 400, "the neuron fires only while it is driven"
+assert intervals[-1] > 4 * intervals[0], "it slows down"
+# Once the interval is steady, the drive and all earlier spikes' kernels add up to the threshold.
+steady = intervals[-1]
+assert abs(1.8 - 2 / np.expm1(steady / 5) - 0.15 / np.expm1(steady / 150) - 1) < 1e-4

@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
-from training import spiking, train
+from digits import load_digits, train
+from training import spiking
 
 import srm
 from srm import explain
-from srm_cli.demo import digits
 
 
 def curves(module, x):
@@ -18,22 +18,26 @@ def curves(module, x):
         "gradient": torch.autograd.grad(module(given).log_softmax(1).max(), given)[0].abs(),
         "random": np.random.default_rng(0).random(x.shape),
     }
-    return maps["rate-distortion"], {
-        n: explain.distortion_curve(module, x, own) for n, own in maps.items()
-    }
+    results = {name: explain.distortion_curve(module, x, own) for name, own in maps.items()}
+    return maps["rate-distortion"], results
 
 
 if __name__ == "__main__":
-    train_x, train_y, x, _ = digits()
+    train_x, train_y, x, labels = load_digits()
     torch.manual_seed(0)
-    module = train(spiking(784, 100, 10), train_x, train_y, 8, 0.007)
+    module = train(spiking(784, 100, 10), train_x, train_y, epochs=8, rate=0.007)
     model = srm.nn.to_model(module)
-    trace = explain.causal_trace(
-        model.network, model.spikes(x[:1]), "output", model(x[:1]).argmax()
-    )
-    print("Spikes that led to the decision:", {name: len(own) for name, own in trace.items()})
+    decision = model(x[:1]).argmax()
+    trace = explain.causal_trace(model.network, model.spikes(x[:1]), "output", decision)
+    causes = {name: len(spikes) for name, spikes in trace.items()}
+    print(f"Spikes that led to the decision for {decision}:", causes)
     mask, results = curves(module, x[0])
-    print("Share of pixels needed:", {name: curve.needed for name, curve in results.items()})
-    srm.plots.relevance(x[0].reshape(28, 28), mask.reshape(28, 28), results).savefig(
-        "explanation.png"
-    )
+    needed = {name: curve.needed for name, curve in results.items()}
+    print("Share of pixels needed:", needed)
+    figure = srm.plots.relevance(x[0].reshape(28, 28), mask.reshape(28, 28), results)
+    figure.savefig("explanation.png")
+
+    assert decision == labels[0]
+    assert causes["output"] == 1
+    assert 0 < causes["layer1"] < 50, "most of the 100 hidden neurons fire too late to matter"
+    assert needed["rate-distortion"] < 0.2 < needed["random"]

@@ -76,6 +76,12 @@ if __name__ == "__main__":
     start = time.perf_counter()
     model = convert(source, input_shape=(3, 224, 224), input_range=INPUT_RANGE)
     print(f"Converted in {time.perf_counter() - start:.1f} s: {model}\n")
-    print(report(model, photographs), verify(model, source, photographs), sep="\n\n")
-    for name, chances in zip(PHOTOGRAPHS, torch.tensor(model(photographs)).softmax(1), strict=True):
-        print(f"{name}: ImageNet class {chances.argmax()} ({chances.max():.0%})")
+    verification = verify(model, source, photographs)
+    print(report(model, photographs), verification, sep="\n\n")
+    chances, classes = torch.tensor(model(photographs)).softmax(1).max(1)
+    for name, chance, found in zip(PHOTOGRAPHS, chances, classes, strict=True):
+        print(f"{name}: ImageNet class {found} ({chance:.0%})")
+
+    assert verification.passed
+    assert verification.agreement == 1
+    assert 281 <= classes[0] <= 285, "Chelsea is a cat"

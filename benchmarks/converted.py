@@ -1,6 +1,9 @@
-"""Converted models against their source in float64, and against snnTorch's rate code."""
+"""Converted models against their source in float64, and against snnTorch's rate code.
 
-from harness import Scoreboard, duration, race  # isort: skip
+--quick leaves out ResNet-18, whose weights are downloaded.
+"""
+
+from harness import QUICK, Scoreboard, duration, race  # isort: skip
 
 import os
 import subprocess
@@ -11,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from onnx import load, numpy_helper
-from peers import rate_coded
+from peers import RateCoded
 from torch import nn
 
 import srm
@@ -21,6 +24,11 @@ from srm_converters import convert, verify
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "examples"))
 import resnet18  # noqa: E402
+from digits import accuracy, train  # noqa: E402
+
+# The rate code gets the fewest steps at which it makes these shares of the source's predictions.
+AGREEMENTS = (0.99, 0.999)
+MOST_STEPS = 256
 
 RESNET_RUN = """
 import time, resnet18, srm_converters
@@ -82,10 +90,32 @@ def against_source(board, name, source, x, bounds, chunks):
     return model
 
 
-def against_rate_code(board, name, model, source, x):
-    peer, few = rate_coded(source, steps=128), torch.tensor(x[:250]).float()
-    ours, theirs = race(lambda: model(x, threads=1), lambda: peer(few), rounds=3)
-    board.faster(f"{name}, per sample", ours / len(x), "snnTorch, 128 steps", theirs / len(few), 50)
+def against_rate_code(board, name, model, source, calibration, x, labels):
+    """snnTorch gets the better of two batch sizes."""
+    peer, tensor = RateCoded(source, calibration), torch.tensor(x).float()
+    predictions = source(torch.tensor(x)).argmax(dim=1).numpy()
+    assert accuracy(model(x), predictions) == 1
+    timed, wanted = tensor[:250], list(AGREEMENTS)
+    for steps, scores in enumerate(peer.scores(tensor, MOST_STEPS), start=1):
+        agreement = accuracy(scores, predictions)
+        if agreement < wanted[0] and steps < MOST_STEPS:
+            continue
+
+        def rate_code(batch, steps=steps):
+            return [list(peer.scores(part, steps)) for part in timed.split(batch)]
+
+        ours, *theirs = race(
+            lambda: model(x, threads=1), lambda: rate_code(50), lambda: rate_code(250), rounds=3
+        )
+        notes = (
+            f"snnTorch makes {agreement:.1%} of the source's predictions, we make all; "
+            f"accuracy {accuracy(scores, labels):.1%} against {(predictions == labels).mean():.1%}"
+        )
+        work, rival = f"{name}, per sample", f"snnTorch, {steps} steps"
+        board.faster(work, ours / len(x), rival, min(theirs) / len(timed), 50, notes)
+        wanted = [share for share in wanted if share > agreement]
+        if not wanted:
+            return
 
 
 def cold_start(board, model, x):
@@ -102,30 +132,34 @@ def cold_start(board, model, x):
             board.note(f"New process to first result, {name}", duration(best), "about 1 s")
 
 
-def dense(board):
-    train_x, train_y, test_x, _ = digits()
+def dense(board, train_x, train_y, test_x, labels):
     with torch.enable_grad():
         source = train_relu_network(train_x, train_y)
     x, name = np.tile(np.vstack([train_x, test_x]), (2, 1)), "784-256-128-10"
     model = against_source(board, name, source, x, (0, 1), (256, 10_000))
-    against_rate_code(board, name, model, source, x)
+    against_rate_code(board, name, model, source, train_x[:1000], test_x, labels)
     one = torch.tensor(x[:1])
     ours, theirs = race(lambda: model(x[:1], threads=1), lambda: source(one))
     board.within(f"{name}, one sample", ours, "source in float64", theirs, 5)
     two, single = race(*(lambda n=n: model(x, threads=n) for n in (2, 1)))
     board.faster(f"{name}, two threads", two, "one thread", single, 1.8)
     cold_start(board, model, x)
-    return x
 
 
-def convolutional(board, images):
-    source = lenet()
+def convolutional(board, train_x, train_y, test_x, labels):
+    train_x, images = (own.reshape(-1, 1, 28, 28) for own in (train_x, test_x))
+    torch.manual_seed(0)
+    with torch.enable_grad():
+        source = train(lenet(), train_x, train_y, epochs=5, rate=0.01)
     model = against_source(board, "LeNet", source, images, (0, 1), (32, 1000))
-    against_rate_code(board, "LeNet", model, source, images)
+    against_rate_code(board, "LeNet", model, source, train_x[:1000], images, labels)
     if corpus := os.environ.get("SRM_CORPUS"):
         source = CifarResnet(Path(corpus, "models", "cifar_resnet_2b.onnx"))
         x = np.random.default_rng(0).uniform(-2, 2, (500, 3, 32, 32))
         against_source(board, "cifar_resnet_2b", source, x, (-2, 2), (32, 500))
+
+
+def large(board):
     x = np.stack([resnet18.photograph(name) for name in resnet18.PHOTOGRAPHS])
     against_source(board, "ResNet-18", resnet18.pretrained(), x, resnet18.INPUT_RANGE, (1, 4))
     output = subprocess.check_output([sys.executable, "-c", RESNET_RUN], cwd=ROOT / "examples")
@@ -135,6 +169,9 @@ def convolutional(board, images):
 
 
 if __name__ == "__main__":
-    with Scoreboard("Converted models") as board, torch.no_grad():
-        x = dense(board)
-        convolutional(board, x[:1000].reshape(-1, 1, 28, 28))
+    mnist = digits()
+    with Scoreboard("Converted models", ("torch", "snntorch")) as board, torch.no_grad():
+        dense(board, *mnist)
+        convolutional(board, *mnist)
+        if not QUICK:
+            large(board)

@@ -1,16 +1,17 @@
 """The integer emulator against Lava's CPU simulation and snnTorch, and quantised accuracy.
 
-Accuracy needs the public models and samples in SRM_CORPUS.
+Accuracy needs the public models and samples in SRM_CORPUS. --quick leaves out Lava.
 """
 
 import os
 import sys
 from pathlib import Path
 
-from harness import Scoreboard, race, seconds
+from harness import QUICK, Scoreboard, race, seconds
 
 # isort: split
 import torch
+from peers import source_scores
 
 import srm_hardware as hw
 from srm_cli import demo
@@ -25,20 +26,24 @@ def speed(board, name, program, x):
     assert (module(x).numpy() == program(x)).all()
     ours, theirs = race(lambda: program(x, threads=1), lambda: module(x), rounds=2)
     board.faster(name, ours / len(x), "snnTorch", theirs / len(x), 2)
+    if QUICK:
+        return
     lava = hw.to_lava(program)
     few, more = (seconds(lambda n=n: lava.run(x[:n])) for n in (1, 4))  # leaves out the start-up
     board.faster(name, ours / len(x), "Lava", (more - few) / 3, 100)
 
 
-def accuracy(board, name, model, calibration, x, labels, targets):
-    def percent(run):
-        return 100 * (run(x).reshape(len(x), -1).argmax(axis=1) == labels).mean()
+def accuracy(board, name, source, model, calibration, x, labels, allowed_losses):
+    def percent(scores):
+        return 100 * (scores.reshape(len(x), -1).argmax(axis=1) == labels).mean()
 
-    exact = percent(model)
-    for steps, target in zip((64, 16), targets, strict=True):
-        own = percent(hw.quantize(model, calibration, steps))
-        goal = (f"≥ {exact - target:.2f}", own >= exact - target) if target else ()
-        board.note(f"{name}, {steps} steps", f"{own:.2f}% (source {exact:.2f}%)", *goal)
+    theirs = percent(source_scores(source, x))
+    peer = "source in PyTorch" if isinstance(source, torch.nn.Module) else "source in ONNX Runtime"
+    for steps, loss in zip((64, 16), allowed_losses, strict=True):
+        ours = percent(hw.quantize(model, calibration, steps)(x))
+        goal = (f"≥ {theirs - loss:.2f}", ours >= theirs - loss) if loss else ()
+        work = f"{name}, accuracy at {steps} steps"
+        board.note(work, f"{ours:.2f}%", *goal, peer=peer, theirs=f"{theirs:.2f}%")
 
 
 def main():
@@ -49,16 +54,21 @@ def main():
         names = "mnist_eran_3x50", "mnist_keras_maxpool", "mnist_zoo_cntk"
         sources |= {name: Path(folder, f"models/{name}.onnx") for name in names}
     models = {name: convert(source, input_range=(0, 1)) for name, source in sources.items()}
-    with Scoreboard("The emulator: time per sample at 64 steps, and accuracy") as board:
+    libraries = "torch", "snntorch", "lava-nc", "onnxruntime"
+    with Scoreboard("The emulator: time per sample at 64 steps, and accuracy", libraries) as board:
         for name in sorted({"demo", "mnist_zoo_cntk"} & set(models)):
             speed(board, name, hw.quantize(models[name], train_x[:1000]), x[:64])
-        for name, model in models.items() if folder else ():
-            accuracy(board, name, model, train_x[:1000], *corpus.mnist(Path(folder)), (0.3, 1))
-        if folder:
-            images, labels = corpus.cifar(Path(folder))
-            images = (images - corpus.CIFAR_MEAN) / corpus.CIFAR_DEVIATION
-            model = convert(Path(folder, "models/cifar_resnet_2b.onnx"), None, corpus.CIFAR_RANGE)
-            accuracy(board, "cifar_resnet_2b", model, images[:30], images[30:], labels[30:], (0, 0))
+        if not folder:
+            return
+        test_set = corpus.mnist(Path(folder))
+        for name, source in sources.items():
+            accuracy(board, name, source, models[name], train_x[:1000], *test_set, (0.3, 1))
+        images, labels = corpus.cifar(Path(folder))
+        images = (images - corpus.CIFAR_MEAN) / corpus.CIFAR_DEVIATION
+        source = Path(folder, "models/cifar_resnet_2b.onnx")
+        model = convert(source, None, corpus.CIFAR_RANGE)
+        test_set = images[30:], labels[30:]
+        accuracy(board, source.stem, source, model, images[:30], *test_set, (None, None))
 
 
 if __name__ == "__main__":

@@ -10,12 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import added_memory, apart, duration, race, seconds  # isort: skip
+from harness import ARGUMENTS, added_memory, apart, duration, print_table, race, seconds
 
+# isort: split
 import numpy as np
 from workloads import COMMANDS, FEATURES
-
-from srm.support.text_tables import render
 
 SIZES = (0.01, 1, 10)
 PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))"
@@ -68,7 +67,7 @@ def start_up():
 
 def main():
     def chosen(titles):
-        return [title for title in titles if any(part in title for part in sys.argv[1:] or [""])]
+        return [title for title in titles if any(part in title for part in ARGUMENTS or [""])]
 
     rows = []
     for title in chosen([*FEATURES, *COMMANDS]):
@@ -86,7 +85,8 @@ def main():
         print(*rows[-1], sep=" | ", file=sys.stderr)
     for title, time, memory in start_up() if chosen(["start-up"]) else ():
         rows.append([title, duration(time), "", "", "", f"{memory / 1e6:.0f}", ""])
-    print(render(["Feature", "small", "usual", "ten times", "growth", "MB", "ahead of peer"], rows))
+    header = ["Feature", "Small", "Usual", "Ten times", "Growth", "MB", "As fast as the peer"]
+    print_table("Every feature", header, rows, ("torch",))
 
 
 if __name__ == "__main__":

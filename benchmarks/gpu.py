@@ -14,7 +14,7 @@ def waited(work):
     return lambda: (work(), torch.cuda.synchronize())
 
 
-with Scoreboard(torch.cuda.get_device_name()) as board, torch.no_grad():
+with Scoreboard(torch.cuda.get_device_name(), ("torch",)) as board, torch.no_grad():
     layer, times = SpikingLinear(784, 512).cuda(), torch.rand(256, 784, device="cuda")
     peer = waited(lambda: sort_and_cumsum(times, layer.weight, layer.threshold))
     ours, theirs = race(waited(lambda: layer(times)), peer)

@@ -1,4 +1,7 @@
-"""Timing and tables for the benchmarks. Import this first: it limits libraries to one thread."""
+"""Timing and tables for the benchmarks. Import this first: it limits libraries to one thread.
+
+Given --markdown, a benchmark also prints its table as Markdown, without the targets.
+"""
 
 import os
 
@@ -7,12 +10,20 @@ for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
 
 import contextlib
 import multiprocessing
+import platform
+import re
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
+
+QUICK = "--quick" in sys.argv
+ARGUMENTS = [word for word in sys.argv[1:] if word not in ("--quick", "--markdown")]
 
 
 def race(*contenders, rounds=7, least=0.05):
@@ -34,10 +45,10 @@ def seconds(work, repeats=1):
     return (time.perf_counter() - start) / repeats
 
 
-def apart(function, argument):
+def apart(function, *arguments):
     """Call a function in a new process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, argument).result()
+        return pool.submit(function, *arguments).result()
 
 
 def added_memory(work):
@@ -60,35 +71,77 @@ def duration(value):
     return f"{value * 1e9:.3g} ns"
 
 
+class Row(NamedTuple):
+    work: str
+    ours: str
+    peer: str = ""
+    theirs: str = ""
+    ratio: str = ""
+    notes: str = ""
+    target: str = ""  # with whether it was met; only the console shows it
+
+
 class Scoreboard:
-    """Rows of measured ratios beside their targets, printed on leaving the `with` block."""
+    """Rows of measurements, printed on leaving the `with` block.
 
-    def __init__(self, title):
-        self.table = Table(
-            "Work", "Ours", "Against", "Theirs", "Ratio", "Target", "", title=title, box=None
-        )
+    `libraries` names the distributions, besides NumPy and Numba, whose versions matter.
+    """
 
-    def faster(self, work, ours, peer, theirs, target=None):
-        met = target and theirs / ours >= target
-        self._add(work, ours, peer, theirs, f"{theirs / ours:,.2f}x faster", "≥", target, met)
+    def __init__(self, title, libraries=()):
+        self.title = title
+        self.libraries = libraries
+        self.rows = []
 
-    def within(self, work, ours, peer, theirs, target=None):
-        met = target and ours / theirs <= target
-        self._add(work, ours, peer, theirs, f"{ours / theirs:,.2f}x the time", "≤", target, met)
+    def faster(self, work, ours, peer, theirs, target=None, notes=""):
+        """Add two times, with how many times faster we are. Below 1, we are slower."""
+        ratio = theirs / ours
+        goal = _judged(f"≥ {target}", ratio >= target) if target else ""
+        text = f"{ratio:,.2f}x as fast"
+        self.rows.append(Row(work, duration(ours), peer, duration(theirs), text, notes, goal))
 
-    def note(self, work, figure, target="", met=None):
-        self.table.add_row(work, figure, "", "", "", target, _verdict(met))
+    def within(self, work, ours, peer, theirs, target=None, notes=""):
+        """Add two times, with ours as a multiple of theirs."""
+        ratio = ours / theirs
+        goal = _judged(f"≤ {target}", ratio <= target) if target else ""
+        text = f"{ratio:,.2f}x the time"
+        self.rows.append(Row(work, duration(ours), peer, duration(theirs), text, notes, goal))
 
-    def _add(self, work, ours, peer, theirs, ratio, sign, target, met):
-        goal = f"{sign} {target}" if target else ""
-        self.table.add_row(work, duration(ours), peer, duration(theirs), ratio, goal, _verdict(met))
+    def note(self, work, figure, target="", met=None, *, peer="", theirs="", notes=""):
+        """Add a figure that has no ratio."""
+        self.rows.append(Row(work, figure, peer, theirs, "", notes, _judged(target, met)))
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        Console(width=150).print(self.table)
+        header = [field.capitalize() for field in Row._fields]
+        print_table(self.title, header, self.rows, self.libraries)
 
 
-def _verdict(met):
-    return "" if met is None else "met" if met else "NOT MET"
+def _judged(target, met):
+    return target if met is None else f"{target}: {'met' if met else 'NOT MET'}"
+
+
+def print_table(title, header, rows, libraries=()):
+    """Print a table for the console, and with --markdown once more, without its targets."""
+    table = Table(*header, title=title, box=None)
+    for row in rows:
+        table.add_row(*row)
+    Console(width=200).print(table)
+    if "--markdown" not in sys.argv:
+        return
+    shown = [k for k, name in enumerate(header) if name != "Target" and any(row[k] for row in rows)]
+    print(f"\n## {title}\n\n{describe_machine(libraries)}\n")
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(row[k] for k in shown), "|")
+
+
+def describe_machine(libraries):
+    """Return the processor's name and the libraries' versions. It needs Linux."""
+    processor = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", processor)
+    parts = [name[1] if name else platform.machine()]
+    parts += ["AVX-512"] if "avx512f" in processor else ["AVX2"] if "avx2" in processor else []
+    parts.append(f"{len(os.sched_getaffinity(0))} cores")
+    versions = [f"{own} {metadata.version(own)}" for own in ("numpy", "numba", *libraries)]
+    return f"{', '.join(parts)}. Python {platform.python_version()}, {', '.join(versions)}."

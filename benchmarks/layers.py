@@ -55,7 +55,7 @@ def two_threads(board):
 
 
 if __name__ == "__main__":
-    with Scoreboard("Single-spike layers") as board:
+    with Scoreboard("Single-spike layers", ("torch",)) as board:
         for per_synapse in (False, True):
             for sources, targets, batch in ((784, 512, 1024), (128, 128, 4096), (2048, 2048, 256)):
                 compare(board, sources, targets, batch // (8 if per_synapse else 1), per_synapse)

@@ -7,20 +7,21 @@ import os
 import sys
 from pathlib import Path
 
-from harness import Scoreboard, apart, added_memory, race  # isort: skip
+from harness import QUICK, Scoreboard, apart, added_memory, race  # isort: skip
 
 import numpy as np
 import snntorch
 import torch
-from peers import sort_and_cumsum
+from peers import sort_and_cumsum, source_scores
 from torch import nn
 
 from srm.nn import SpikingLinear, first_spike_loss
 from srm_cli import demo
 from srm_converters import convert
 
-sys.path += [f"{sys.path[0]}/../{folder}" for folder in ("examples", "tests")]
+sys.path += [f"{sys.path[0]}/../{folder}" for folder in ("examples", "tests/helpers")]
 import corpus
+import digits
 import explanation
 import fine_tuning
 import training as examples
@@ -80,7 +81,8 @@ def speed(board):
     ours, sort = race(step_of("ours", True), step_of("sort", True), rounds=2)
     board.faster("with per-synapse delays", ours, "sort and cumsum", sort, 15)
     ours, sort = (apart(memory_of, kind) / 1e6 for kind in ("ours", "sort"))
-    board.note("memory", f"{ours:.0f} MB against {sort:.0f} MB", "≤ 1/20", ours <= sort / 20)
+    goal = "≤ 1/20", ours <= sort / 20
+    board.note("memory", f"{ours:.0f} MB", *goal, peer="sort and cumsum", theirs=f"{sort:.0f} MB")
 
 
 def accuracy(board):
@@ -90,9 +92,8 @@ def accuracy(board):
     )
     modules, ours, relu = zip(*map(examples.learn_digits, range(3)), strict=True)
     ours, relu = np.mean(ours), np.mean(relu)
-    board.note(
-        "MNIST, mean of three", f"{ours:.2%}, ReLU {relu:.2%}", "within 1", ours >= relu - 0.01
-    )
+    goal = "within 1", ours >= relu - 0.01
+    board.note("MNIST, mean of three", f"{ours:.2%}", *goal, peer="ReLU", theirs=f"{relu:.2%}")
     train_x, train_y, x, _ = demo.digits()
     results = [explanation.curves(modules[0], digit)[1] for digit in x[:10]]
     for name in results[0]:
@@ -102,15 +103,25 @@ def accuracy(board):
     if folder := os.environ.get("SRM_CORPUS"):
         sources = {"demo": demo.train_relu_network(train_x, train_y)}
         sources |= {n: Path(folder, f"models/{n}.onnx") for n in ("mnist_eran_3x50", "mnist_20x40")}
+        x, labels = corpus.mnist(Path(folder))
         for name, source in sources.items():
+            theirs = digits.accuracy(source_scores(source, x), labels)
             model = convert(source, input_range=(0, 1))
-            exact, plain, tuned = fine_tuning.compare(model, train_x, *corpus.mnist(Path(folder)))
-            text = f"exact {exact:.2%}, rounded {plain:.2%}, tuned {tuned:.2%}"
-            board.note(f"fine-tuning {name}", text, "half back", tuned >= (exact + plain) / 2)
+            programs = fine_tuning.rounded_and_tuned(model, train_x)
+            rounded, tuned = (digits.accuracy(program(x), labels) for program in programs)
+            board.note(
+                f"fine-tuned {name}",
+                f"{tuned:.2%}",
+                target="half back",
+                met=tuned >= (theirs + rounded) / 2,
+                peer="source",
+                theirs=f"{theirs:.2%}",
+                notes=f"{rounded:.2%} without tuning",
+            )
 
 
 if __name__ == "__main__":
-    with Scoreboard("Training") as board:
+    with Scoreboard("Training", ("torch", "snntorch", "onnxruntime")) as board:
         speed(board)
-        if "--quick" not in sys.argv:
+        if not QUICK:
             accuracy(board)

@@ -1,7 +1,7 @@
 """The rows of features.py, on shapes that nothing is tuned for.
 
 A row takes a size, a generator and a folder. It returns the work, and perhaps a peer's: PyTorch's
-sort and cumsum for a layer, and snnTorch at 25 steps for a converted network.
+sort and cumsum for a layer, and the source in float64 for a converted network.
 """
 
 import itertools
@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import torch
-from peers import rate_coded, sort_and_cumsum
+from peers import sort_and_cumsum
 from torch import nn
 
 import srm
@@ -76,12 +76,10 @@ def pooled():
 
 def converted(make, shape, batch, construction="compact"):
     def row(size, rng, _):
-        source, x = make(), rng.random((count(batch, size), *shape))
-        model, peer = (
-            convert(source, shape, (0, 1), construction=construction),
-            rate_coded(source, 25),
-        )
-        return lambda: model(x, 1), lambda: peer(torch.tensor(x).float())
+        source, x = make().double(), rng.random((count(batch, size), *shape))
+        model = convert(source, shape, (0, 1), construction=construction)
+        tensor = torch.tensor(x)
+        return lambda: model(x, 1), torch.no_grad()(lambda: source(tensor))
 
     return row
 

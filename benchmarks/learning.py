@@ -107,7 +107,7 @@ def accuracy(board):
         for name, source in sources.items():
             theirs = digits.accuracy(source_scores(source, x), labels)
             model = convert(source, input_range=(0, 1))
-            programs = fine_tuning.rounded_and_tuned(model, train_x)
+            programs = fine_tuning.rounded_and_tuned(model, train_x, steps=8, bits=4, rounds=4000)
             rounded, tuned = (digits.accuracy(program(x), labels) for program in programs)
             board.note(
                 f"fine-tuned {name}",

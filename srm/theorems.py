@@ -22,15 +22,41 @@ MAX_WEIGHTS = 2**26
 
 
 def minimum_error(inputs: int, weight: float = 1.0, threshold: float = 1.0) -> float:
-    """Return the largest error of `minimum` on all of space: (d − 1)·θ / (2·d·w)."""
-    wait = checks.number(threshold, "threshold", "finite and > 0") / checks.number(
-        weight, "weight", "finite and > 0"
-    )
+    """Find the largest error of `minimum`, over all inputs.
+
+    Args:
+        inputs: The number of inputs, d.
+        weight: The weight w of every synapse.
+        threshold: The neuron's threshold θ.
+
+    Returns:
+        (d − 1)·θ / (2·d·w). Some inputs have exactly this error.
+
+    Example:
+        >>> srm.theorems.minimum_error(2, weight=10)
+        0.025
+    """
+    threshold = checks.number(threshold, "threshold", "finite and > 0")
+    wait = threshold / checks.number(weight, "weight", "finite and > 0")
     return (checks.integer(inputs, "inputs") - 1) * wait / (2 * inputs)
 
 
 def minimum(inputs: int, weight: float = 1.0, threshold: float = 1.0) -> Model:
-    """Return one neuron that computes the minimum of its inputs to within `minimum_error`."""
+    """Build one spiking neuron that computes the minimum of its inputs, to within `minimum_error`.
+
+    Args:
+        inputs: The number of inputs.
+        weight: The weight of every synapse. A larger one gives a smaller error.
+        threshold: The neuron's threshold.
+
+    Returns:
+        A model from `inputs` numbers to one.
+
+    Example:
+        >>> smallest = srm.theorems.minimum(2, weight=10)
+        >>> smallest([[3.0, 7.0]]).round(3)
+        array([3.025])
+    """
     middle = -minimum_error(inputs, weight, threshold) + threshold / weight
     synapses = Projection("in", "out", np.full((1, inputs), weight))
     network = Network({"in": Input(inputs), "out": Neurons(1, threshold)}, [synapses])
@@ -38,10 +64,24 @@ def minimum(inputs: int, weight: float = 1.0, threshold: float = 1.0) -> Model:
 
 
 def to_relu(network: Network, form: str = "deep") -> Any:
-    """Return a float64 `torch.nn.Sequential` from the input times to the last firing times.
+    """Build a ReLU network that computes the firing times of a spiking network exactly.
 
-    Weights must not be negative. For a neuron with d inputs, the "deep" form has d + 1 affine
-    layers and O(2^d) neurons, and the "shallow" form ⌈log₂ d⌉ + 1 layers and far more neurons.
+    Args:
+        network: Single-spike `Neurons` with `Linear()` responses, no deadline and no negative
+            weight.
+        form: For a neuron with d inputs, "deep" has d + 1 affine layers and O(2^d) neurons, and
+            takes d up to 12. "shallow" has ⌈log₂ d⌉ + 1 layers and far more neurons, and takes d
+            up to 5.
+
+    Returns:
+        A float64 `torch.nn.Sequential` from the input times to the last layers' firing times.
+
+    Example:
+        >>> import torch
+        >>> populations = {"in": srm.Input(2), "out": srm.Neurons(1, threshold=1.0)}
+        >>> net = srm.Network(populations, [srm.Projection("in", "out", [[1.0, 1.0]])])
+        >>> srm.theorems.to_relu(net)(torch.tensor([0.0, 0.5], dtype=torch.float64)).item()
+        0.75
     """
     if form not in ("deep", "shallow"):
         raise InputError(f"form must be 'deep' or 'shallow', not {form!r}")
@@ -63,7 +103,7 @@ def to_relu(network: Network, form: str = "deep") -> Any:
                 if _is_needed(network, n, {*times, *done, name}, decoders)
             }
             done.add(name)
-            counts = [own.shape[0] for own in times.values()]
+            counts = [block.shape[0] for block in times.values()]
             forms = stack.minima(
                 sparse.vstack([*times.values(), minima[0]], "csr"), [1] * sum(counts) + minima[1]
             )
@@ -82,33 +122,39 @@ def _blocks(rows: sparse.csr_array, counts: list[int]) -> list[sparse.csr_array]
 
 
 def _as_minima(
-    name: str, cells: Any, incoming: list[Projection], times: Any, stack: "_Stack", form: str
+    name: str, neurons: Any, incoming: list[Projection], times: Any, stack: "_Stack", form: str
 ) -> tuple[tuple[sparse.csr_array, list[int]], sparse.csr_array]:
     """Write firing times as signed sums of minima: the forms, their groups' sizes, the signs."""
-    plain = isinstance(cells, Neurons) and np.all(cells.deadline == np.inf)
+    plain = isinstance(neurons, Neurons) and np.all(neurons.deadline == np.inf)
     if not plain or any(
         p.response != Linear() or (ops.stored(p.weights) < 0).any() for p in incoming
     ):
         raise InputError(
             f"{name!r} must be Neurons with Linear() responses, no deadline and no inhibition"
         )
-    if np.any(cells.refractory < np.inf):
+    if np.any(neurons.refractory < np.inf):
         raise InputError(f"{name!r} has a finite refractory period, but must fire only once")
     listed = [(times[p.source], *p.synapses()) for p in incoming]
     rows, sizes, signs = [], list[int](), []
-    for neuron, threshold in enumerate(cells.each("threshold")):
-        own = [(t[s[k == neuron]], w[k == neuron], d[k == neuron]) for t, k, s, w, d in listed]
-        weights, delays = (np.concatenate([[], *(part[k] for part in own)]) for k in (1, 2))
+    for neuron, threshold in enumerate(neurons.each("threshold")):
+        source_times, weights, delays = [], np.zeros(0), np.zeros(0)
+        for forms, targets, sources, all_weights, all_delays in listed:
+            chosen = targets == neuron
+            source_times.append(forms[sources[chosen]])
+            weights = np.append(weights, all_weights[chosen])
+            delays = np.append(delays, all_delays[chosen])
         if not len(weights):
             raise InputError(f"neuron {neuron} of {name!r} has no input, so it never fires")
         if len(weights) > (most := 12 if form == "deep" else 5):
             raise LimitError(
                 f"the {form} form takes {most} inputs per neuron; {name!r} has {len(weights)}"
             )
+        # Without inhibition, a neuron fires at the earliest of the times that each non-empty set
+        # of its inputs would give if it were the causal set.
         sets = np.arange(1, 2 ** len(weights))
         shares = (sets[:, None] >> np.arange(len(weights)) & 1) * weights
         total = shares.sum(axis=1, keepdims=True)
-        firing = sparse.csr_array(shares / total) @ sparse.vstack([part[0] for part in own])
+        firing = sparse.csr_array(shares / total) @ sparse.vstack(source_times)
         firing += sparse.csr_array((threshold + shares @ delays[:, None]) / total) @ stack.one()
         groups = [list(sets)] if form == "deep" else list(_chains(sets[-1]))
         rows += [firing[np.concatenate(groups) - 1]]

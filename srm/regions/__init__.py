@@ -1,8 +1,7 @@
 """Linear regions of single-spike networks and of converted models, counted and listed exactly.
 
-`domain` is (low, high), each a number or one per input, and may be infinite. It defaults to a
-model's input range, or to all of space. With `through`, a list of inputs a, b and perhaps c, the
-points are (s, t) for a + s·(b − a) + t·(c − a), and `domain` bounds those: by default, 0 to 1.
+A linear region is a set of inputs on which the network is one affine map. `count_regions` explains
+the arguments that these functions share.
 """
 
 from srm.regions.counting import RegionCount, count_regions, sample_regions

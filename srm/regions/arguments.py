@@ -10,6 +10,7 @@ from srm._model.model import Model
 from srm._network.network import Network, as_network
 from srm.errors import LimitError
 from srm.regions.domain import Domain
+from srm.regions.problem import Problem
 from srm.regions.relu.problem import ReluProblem
 from srm.regions.spiking.problem import SpikingProblem
 from srm.relu.units import is_converted
@@ -19,24 +20,30 @@ BUDGET = 10**8
 _converted: WeakKeyDictionary[Model, ReluProblem] = WeakKeyDictionary()
 
 
-def prepare(thing: Model | Network, domain: Any, through: Any) -> tuple[Any, Domain]:
-    """Return the problem and the domain that the arguments of this module describe."""
-    if isinstance(thing, Model) and is_converted(thing):
-        problem: Any = _converted[thing] if thing in _converted else ReluProblem(thing)
-        _converted[thing] = problem
-    else:
-        problem = SpikingProblem(thing if isinstance(thing, Model) else as_network(thing))
+def prepare(thing: Model | Network, domain: Any, through: Any) -> tuple[Problem, Domain]:
+    """Return the problem and the domain that a user's arguments describe."""
+    problem = _problem(thing)
     if domain is None:
-        domain = (-np.inf, np.inf) if through is None else (0, 1)
-        if isinstance(thing, Model) and through is None:
-            ends = [
-                [np.full(math.prod(e.shape), end) for end in (e.low, e.high)]
-                for e in thing.encoders
-            ]
-            domain = np.hstack(ends)
-    return problem, Domain.of(
-        domain, through, len(problem.gain), problem.unit if through is None else 1.0
-    )
+        domain = _whole_range(thing) if through is None else (0, 1)
+    unit = problem.unit if through is None else 1.0
+    return problem, Domain.of(domain, through, len(problem.gain), unit)
+
+
+def _problem(thing: Model | Network) -> Problem:
+    if not isinstance(thing, Model):
+        return SpikingProblem(as_network(thing))
+    if not is_converted(thing):
+        return SpikingProblem(thing)
+    if thing not in _converted:
+        _converted[thing] = ReluProblem(thing)
+    return _converted[thing]
+
+
+def _whole_range(thing: Model | Network) -> Any:
+    if not isinstance(thing, Model):
+        return -np.inf, np.inf
+    ends = [[np.full(math.prod(e.shape), end) for end in (e.low, e.high)] for e in thing.encoders]
+    return np.hstack(ends)
 
 
 def check_budget(budget: float, count: int) -> None:

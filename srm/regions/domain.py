@@ -27,13 +27,18 @@ def shadows(values: Array) -> Array:
     return np.array(flat, np.int64).reshape(values.shape)
 
 
+def floats(values: Array) -> Array:
+    """Return floats or fractions as floats."""
+    return values.astype(np.float64, copy=False)
+
+
 @dataclass(frozen=True, eq=False)
 class Domain:
     """A box of *points*: inputs, or with `through` the (s, t) of a + s·(b − a) + t·(c − a)."""
 
-    low: Array
-    high: Array
-    through: Array | None
+    low: Array  # (axes,) may be -inf
+    high: Array  # (axes,) may be inf
+    through: Array | None  # (axes + 1, inputs) a, b and perhaps c
     unit: float  # the length of an unbounded axis's coordinate
 
     @classmethod
@@ -81,6 +86,11 @@ class Domain:
     def finite(self) -> Array:
         """How many ends each of those has. A coordinate runs from 0 to 1, from 0 on, or freely."""
         return np.isfinite([self.low, self.high])[:, self.axes].sum(axis=0)
+
+    @cached_property
+    def bounded(self) -> bool:
+        """Whether every axis has both its ends."""
+        return bool((self.finite == 2).all())
 
     @cached_property
     def points(self) -> Array:

@@ -7,15 +7,27 @@ from typing import Any
 import numpy as np
 
 from srm.errors import LimitError
+from srm.regions.problem import Problem
 from srm.support.checks import Array, real_array
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Where `normals @ x < limits`, the flat outputs are `matrix @ x + offset`; inf if silent.
+    """A convex set of inputs on which the network is one affine map. Calling it applies that map.
 
-    For a network, `pattern[population][neuron]` is the causal set, of (population, neuron) pairs.
-    For a converted model, it is whether the ReLU is active, or which member of a pool is largest.
+    Attributes:
+        normals: (faces, inputs). The region is where `normals @ x < limits`.
+        limits: (faces,).
+        matrix: (outputs, inputs). In the region, the flat outputs are `matrix @ x + offset`.
+        offset: (outputs,), with inf for a neuron that does not fire.
+        box: The low and high ends of the domain.
+
+    Example:
+        >>> region = srm.regions.region_at(srm.theorems.minimum(2), [0.0, 5.0])
+        >>> region([0.0, 6.0])
+        array([0.25])
+        >>> region.pattern
+        {'out': [frozenset({('in', 0)})]}
     """
 
     normals: Array
@@ -23,12 +35,17 @@ class Region:
     matrix: Array
     offset: Array
     box: tuple[Array, ...] = field(repr=False)
-    _pattern: tuple[Any, Array] = field(repr=False)
+    _problem: Problem = field(repr=False)
+    _pattern: Array = field(repr=False)
 
     @cached_property
     def pattern(self) -> dict[str, Any]:
-        problem, pattern = self._pattern
-        return problem.named(pattern)
+        """What each neuron does in the region, as `pattern[population][neuron]`.
+
+        For a network, that is the set of (population, neuron) pairs whose spikes arrive before it
+        fires. For a converted model, it is whether a ReLU is active, or a pool's largest member.
+        """
+        return self._problem.named(self._pattern)
 
     @cached_property
     def point(self) -> Array:
@@ -39,17 +56,26 @@ class Region:
         return point
 
     def centre(self, face: int | None = None) -> tuple[Array, float]:
-        """Return a ball's centre and radius, in the region or one of its faces, near the origin."""
+        """Find a ball in the region, near the origin if possible.
+
+        Args:
+            face: A row of `normals`, to put the centre on that face.
+
+        Returns:
+            The centre and the radius, which is 0 if no ball was found.
+        """
         from scipy.optimize import linprog  # slow to import
 
         sizes = np.abs(self.normals).max(axis=1, initial=0)
         lengths = sizes * np.linalg.norm(self.normals / sizes[:, None], axis=1)
         rows = np.column_stack([self.normals / lengths[:, None], np.ones(len(lengths))])
         low, high = self.box
-        unit = min(self._pattern[0].unit, float((high - low).max()) or np.inf)
-        limits, on = self.limits / lengths / unit, np.arange(len(rows)) == face
+        unit = min(self._problem.unit, float((high - low).max()) or np.inf)
+        limits = self.limits / lengths / unit
+        on = np.arange(len(rows)) == face
         rows[on, -1] = 0
-        goal, tight = -np.eye(rows.shape[1])[-1], {"primal_feasibility_tolerance": 1e-10}
+        goal = -np.eye(rows.shape[1])[-1]  # the unknowns are the centre and then the radius
+        tight = {"primal_feasibility_tolerance": 1e-10}
         for reach, enough in ((1e3, 1e-6), (np.inf, 0)):
             free = [
                 (a / unit,) * 2 if a == b else (-reach, reach)
@@ -57,11 +83,11 @@ class Region:
             ]
             best = linprog(
                 goal,
-                rows[~on],
-                limits[~on],
-                rows[on],
-                limits[on],
-                [*free, (None, 1)],
+                A_ub=rows[~on],
+                b_ub=limits[~on],
+                A_eq=rows[on],
+                b_eq=limits[on],
+                bounds=[*free, (None, 1)],
                 options=tight,
             )
             if best.success and best.x[-1] > enough:
@@ -69,5 +95,5 @@ class Region:
         return np.zeros(len(low)), 0.0
 
     def __call__(self, x: Array) -> Array:
-        """Apply the region's map."""
+        """Return the outputs of the region's map for one flat input `x`, or for a batch."""
         return real_array(x, "x") @ self.matrix.T + self.offset

@@ -27,6 +27,22 @@ def partition(
     """Draw the regions of a bounded two-dimensional domain, and the decision boundary.
 
     The decision is a model's largest output, a network's first spike, or a lone output's sign.
+    Each decision has a colour, and each pattern a shade of it.
+
+    Args:
+        thing: A network or a model, as for `count_regions`.
+        domain: (low, high), as for `count_regions`. It must leave two bounded dimensions.
+        through: Three inputs that span the plane to draw, if there are more dimensions.
+        axes: Matplotlib axes to draw on; by default, those of a new figure.
+        budget: The most convex cells to visit. More raise a `LimitError`.
+
+    Returns:
+        The figure.
+
+    Example:
+        >>> figure = srm.plots.partition(srm.theorems.minimum(2), (-2, 2))
+        >>> figure.axes[0].get_title()
+        '3 causal patterns'
     """
     problem, box = prepare(thing, domain, through)
     if box.finite.tolist() != [2, 2]:
@@ -34,12 +50,14 @@ def partition(
     low, high = box.low[box.axes], box.high[box.axes]
     frame = np.tile(box.low, (4, 1))
     frame[:, box.axes] = np.where([[0, 0], [1, 0], [1, 1], [0, 1]], high, low)
-    polygons, colours, boundary, shades = [], [], [], dict[bytes, float]()
-    winners, rng, palette = [], np.random.default_rng(0), plt.colormaps["tab10"]
+    polygons, winners, colours, boundary = [], [], [], []
+    shades: dict[bytes, float] = {}  # by pattern
+    rng = np.random.default_rng(0)
+    palette = plt.colormaps["tab10"]
     for region, _ in walk_regions(problem, box, budget):
         polygon = _clip(frame, np.column_stack([-region.normals, region.limits]))[0]
         scores = _scores(thing, np.column_stack([region.matrix, region.offset]))
-        shade = shades.setdefault(region._pattern[1].tobytes(), rng.uniform(0.15, 0.75))
+        shade = shades.setdefault(region._pattern.tobytes(), rng.uniform(0.15, 0.75))
         live = np.flatnonzero(np.isfinite(scores[:, -1]))
         contenders = live[_may_win(polygon, scores[live])]
         parts = [(k, *_clip(polygon, scores[k] - scores[contenders])) for k in contenders]
@@ -50,7 +68,7 @@ def partition(
             boundary += cuts
     if problem.may_jump:
         boundary += _jumps(thing, problem, box, polygons, winners)
-    polygons, boundary = ([own[:, box.axes] for own in lines] for lines in (polygons, boundary))
+    polygons, boundary = ([line[:, box.axes] for line in lines] for lines in (polygons, boundary))
     axes = axes or plt.subplots(figsize=(6, 6), layout="constrained")[1]
     axes.add_collection(
         PolyCollection(polygons, fc=colours, ec="w", lw=min(8 / len(polygons) ** 0.5, 1))
@@ -73,11 +91,10 @@ def _jumps(
     thing: Model | Network, problem: Any, box: Domain, polygons: list[Array], winners: list[int]
 ) -> list[Array]:
     """Return the edges just beyond which the network decides otherwise."""
-    counts = [len(own) for own in polygons]
-    edges = np.vstack([np.stack([own, np.roll(own, 1, axis=0)], 1) for own in polygons])
-    centres = np.vstack(
-        [own.mean(axis=0, keepdims=True).repeat(len(own), 0) for own in polygons if len(own)]
-    )
+    counts = [len(polygon) for polygon in polygons]
+    edges = np.vstack([np.stack([polygon, np.roll(polygon, 1, axis=0)], 1) for polygon in polygons])
+    means = [polygon.sum(axis=0) / max(len(polygon), 1) for polygon in polygons]
+    centres = np.repeat(means, counts, axis=0)
     beyond = edges.mean(axis=1) * 1.001 - centres * 0.001
     times = problem.times(box.embed(beyond))[:, problem.outputs]
     scores = _scores(thing, (times * problem.output_gain + problem.output_origin).T)

@@ -1,69 +1,38 @@
-"""Running a walk in pieces: on threads or other machines, and with fractions where floats doubt."""
+"""Running a walk in tasks: on threads or other machines, and with fractions where floats doubt."""
 
-import hashlib
-import itertools
 import warnings
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from srm.errors import LimitError
-from srm.regions.cells import tables
-from srm.regions.cells.tables import MAX_VERTICES, NO_ROW, Cells, Leaves, Trail
-from srm.regions.domain import Domain, fractions, shadows
+from srm.regions.cells.root import new_stack
+from srm.regions.cells.tables import CROWDED, FINISHED, FULL, PAUSED, Leaves, Outcome, Trail
+from srm.regions.domain import Domain, shadows
+from srm.regions.problem import Problem, digests
+from srm.regions.tasks import LAST_BUDGET, Method, Task
 from srm.support.checks import Array
+from srm.support.pinned import pin
 
 MAX_DIMENSIONS = 256
 MAX_SYNAPSES = 2**25
-_TOLERANCE = 2.0**-34  # of a form's size: a smaller value is doubtful
-_FIRST_BUDGET, _LAST_BUDGET = 1 << 12, 1 << 17  # cells per piece
-_LEAF_BYTES = 1 << 22
-_SLOW_PIECES = 8
+_LEAF_BYTES = 1 << 22  # of results per task
+_SLOW_TASKS = 8  # with fractions, before the warning
 _SLOW = (
     "this network has near-ties, such as 0.1 + 0.2 against 0.3. Their slivers count as regions, "
     "and need slow exact arithmetic; whole numbers or binary fractions give true ties"
 )
 
 
-class Method(Enum):
-    """How cells are held. A piece moves on to the next method where one fails."""
-
-    VERTICES, SIMPLEX, FRACTIONS = range(3)
-
-
-class Task(NamedTuple):
-    """The cells from `path` on, among those that share its first `floor` choices."""
-
-    method: Method
-    path: bytes = b""
-    floor: int = 0
-    forced: bytes = b""  # the beginning of a causal pattern
-    slots: int = 128
-    budget: int = _FIRST_BUDGET
-
-    @property
-    def share(self) -> float:
-        """The share of the whole tree that is left, were the tree even."""
-        later = sum(0.5 ** (k + 1) for k in range(self.floor, len(self.path)) if self.path[k])
-        return 0.0 if self.forced else 0.5**self.floor - later
-
-    def halves(self) -> list["Task"]:
-        """Split off the largest branch that is still to come."""
-        if (k := self.path.find(0, self.floor)) < 0:
-            return [self]
-        return [self._replace(path=self.path[:k] + b"\1", floor=k + 1), self._replace(floor=k + 1)]
-
-
 class Found(NamedTuple):
-    """What a piece of the walk found, and what it left."""
+    """What one task found, and what it left."""
 
-    total: int
-    patterns: set[bytes]  # digests
-    maps: set[bytes]
+    total: int  # cells
+    patterns: set[bytes]  # digests, if the problem's patterns repeat
+    maps: set[bytes]  # digests, if they were asked for
     cells: list[tuple[Array, Array, Array]]  # pattern, rows with their notes, and output forms
     rest: list[Task]
 
@@ -72,7 +41,7 @@ class Search:
     """A problem on a domain. It gives the distinct `maps` and the `cells` themselves if asked."""
 
     def __init__(
-        self, problem: Any, domain: Domain, maps: bool = False, cells: bool = False
+        self, problem: Problem, domain: Domain, maps: bool = False, cells: bool = False
     ) -> None:
         dimensions = len(domain.axes)
         if dimensions > MAX_DIMENSIONS or problem.synapse_count > MAX_SYNAPSES:
@@ -80,159 +49,111 @@ class Search:
                 f"regions are listed in at most {MAX_DIMENSIONS} dimensions and for at most "
                 f"{MAX_SYNAPSES:,} synapses; use a slice (through=), or sample_regions"
             )
-        self.problem, self.domain, self.maps, self.cells = problem, domain, maps, cells
-        self.width, self.bounded = (
-            1 + dimensions + problem.extra_width,
-            bool((domain.finite == 2).all()),
-        )
-        small = self.bounded and 0 < dimensions <= 4 and not problem.extra_width
-        self.first = Task(
-            Method.VERTICES if small else Method.SIMPLEX, slots=128 + 4 * problem.widest
-        )
+        self.problem = problem
+        self.domain = domain
+        self.wants_maps = maps
+        self.wants_cells = cells
+        self.width = 1 + dimensions + problem.extra_width
+        few_vertices = domain.bounded and 0 < dimensions <= 4 and not problem.extra_width
+        method = Method.VERTICES if few_vertices else Method.SIMPLEX
+        self.first = Task(method, slots=128 + 4 * problem.widest)
 
     @cached_property
-    def make_net(self) -> Any:
-        return self.problem.tables(self.domain, self.maps or self.cells)
+    def new_net(self) -> Callable[[Task, int], Any]:
+        return self.problem.tables(self.domain, self.wants_maps or self.wants_cells)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "make_net"}
+        state = vars(self).copy()
+        state.pop("new_net", None)  # each process builds its own
+        return state
 
     def __call__(self, task: Task) -> Found:
-        """Walk one piece."""
-        exact, problem = task.method == Method.FRACTIONS, self.problem
-        kind = object if exact else np.float64
-        net = self.make_net(fractions if exact else lambda values: values.astype(kind, copy=False))
-        cells, root = _root(self.domain, self.width, task, self.bounded)
-        path = np.zeros(len(cells.rows), np.uint8)
+        """Walk one task."""
+        exact = task.method == Method.FRACTIONS
+        cells, root = new_stack(self.domain, self.width, task.method, task.slots)
+        slots = len(cells.rows)
+        net = self.new_net(task, slots)
+        trail = self._new_trail(task, slots)
+        leaves = self._new_leaves(net, trail, exact)
+        if exact:
+            outcome = self.problem.walk.py_func(net, cells, root, trail, leaves)
+        else:
+            pinned_net = pin(net._replace(numbers=pin(net.numbers), shadows=pin(net.shadows)))
+            outcome = self.problem.walk(pinned_net, pin(cells), root, pin(trail), pin(leaves))
+        if self.problem.must_restart(task, outcome):
+            again = task._replace(method=Method.FRACTIONS)
+            return Found(total=0, patterns=set(), maps=set(), cells=[], rest=[again])
+        return self._read(leaves, int(outcome.found), exact, self._rest(task, net, trail, outcome))
+
+    def _new_trail(self, task: Task, slots: int) -> Trail:
+        path = np.zeros(slots, np.uint8)
         path[: len(task.path)] = bytearray(task.path)
-        budget = 16 if exact else task.budget >> (5 if task.method == Method.SIMPLEX else 0)
-        trail = Trail(path, np.zeros((len(path), 5), np.int64), task.floor, budget)
-        leaves, last = self._leaves(net, len(path), budget, exact), problem.widest
-        if problem.repeats:
-            peaks = {
-                name: own._replace(peaks=np.zeros((len(path), self.width), own.peaks.dtype))
-                for name in ("numbers", "shadows")
-                for own in [getattr(net, name)]
-            }
-            net, last = net._replace(**peaks), np.array(bytearray(task.forced), bool)
-        walk = problem.walk.py_func if exact else problem.walk
-        ending, depth, count, place = walk(net, cells, root, trail, leaves, last)
-        stop = task._replace(
-            path=path[: max(depth, len(task.path) * (ending == tables.FULL))].tobytes()
-        )
-        if ending == tables.UNSURE and depth < len(task.path) and not problem.repeats:
-            # The doubt lies before this piece's own cells, so only the method may change.
-            return Found(0, set(), set(), [], [task._replace(method=Method.FRACTIONS)])
-        forced = net.causal[: net.starts[place]].tobytes() if problem.repeats else None
-        return Found(int(count), *self._read(leaves, count, exact), _rest(stop, ending, forced))
+        budgets = {  # smaller for the slower methods, so that Ctrl-C is answered soon
+            Method.VERTICES: task.budget,
+            Method.SIMPLEX: task.budget // 32,
+            Method.FRACTIONS: 16,
+        }
+        saved = np.zeros(slots, self.problem.place)
+        return Trail(path=path, saved=saved, floor=task.floor, budget=budgets[task.method])
 
-    def _leaves(self, net: Any, slots: int, budget: int, exact: bool) -> Leaves:
-        size = self.problem.pattern_size(net) * (self.cells or self.problem.repeats)
-        shape, kind = (len(self.problem.outputs), self.width), object if exact else np.float64
-        count = min(budget, _LEAF_BYTES // (size + 8 * shape[0] * shape[1]) + 1) * bool(
-            size or self.maps
-        )
+    def _new_leaves(self, net: Any, trail: Trail, exact: bool) -> Leaves:
+        wants_patterns = self.wants_cells or self.problem.repeats
+        pattern_size = self.problem.pattern_size(net) if wants_patterns else 0
+        outputs = len(self.problem.outputs)
+        leaf_bytes = pattern_size + 8 * outputs * self.width
+        count = min(trail.budget, _LEAF_BYTES // leaf_bytes + 1)
+        if not (pattern_size or self.wants_maps):
+            count = 0
+        # Maps are told apart by their shadows. With fractions, those are taken afterwards.
+        forms = outputs if self.wants_cells or (self.wants_maps and exact) else 0
+        form_shadows = outputs if self.wants_maps and not exact else 0
+        rows = 2 * len(trail.path) + _LEAF_BYTES // 8 // self.width if self.wants_cells else 0
         return Leaves(
-            np.empty((count, size), np.uint8 if self.problem.repeats else np.int32),
-            np.empty((count, shape[0] * (self.cells or (self.maps and exact)), shape[1]), kind),
-            np.empty((count, shape[0] * (self.maps and not exact), shape[1]), np.int64),
-            np.zeros(count + 1, np.int64),
-            np.empty((self.cells * (2 * slots + _LEAF_BYTES // 8 // self.width), self.width + 1)),
+            patterns=np.empty((count, pattern_size), self.problem.pattern_type),
+            maps=np.empty((count, forms, self.width), object if exact else np.float64),
+            map_shadows=np.empty((count, form_shadows, self.width), np.int64),
+            ends=np.zeros(count + 1, np.int64),
+            rows=np.empty((rows, self.width + 1)),
         )
 
-    def _read(
-        self, leaves: Leaves, count: int, exact: bool
-    ) -> tuple[set[bytes], set[bytes], list[Any]]:
+    def _read(self, leaves: Leaves, count: int, exact: bool, rest: list[Task]) -> Found:
         patterns, maps = leaves.patterns[:count], leaves.maps[:count]
-        residues = shadows(maps) if exact and self.maps else leaves.map_shadows[:count]
-        rows = np.split(leaves.rows, leaves.ends[1 : count + 1]) if self.cells else []
-        return (
-            digests(np.packbits(patterns, axis=1)) if self.problem.repeats else set(),
-            digests(residues) if self.maps else set(),
-            list(zip(patterns, rows, maps.astype(float), strict=False)),
-        )
+        found = Found(total=count, patterns=set(), maps=set(), cells=[], rest=rest)
+        if self.problem.repeats:
+            found.patterns.update(self.problem.pattern_digests(patterns))
+        if self.wants_maps:
+            found.maps.update(digests(shadows(maps) if exact else leaves.map_shadows[:count]))
+        if self.wants_cells:
+            rows = np.split(leaves.rows, leaves.ends[1 : count + 1])
+            found.cells.extend(zip(patterns, rows, maps.astype(float), strict=False))
+        return found
 
-
-def digests(rows: Array) -> set[bytes]:
-    """Return the distinct rows, each as at most 16 bytes."""
-    if len(rows) and rows[0].nbytes <= 16:
-        return set(
-            np.ascontiguousarray(rows)
-            .reshape(len(rows), -1)
-            .view(f"V{rows[0].nbytes}")
-            .ravel()
-            .tolist()
-        )
-    return {hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in rows}
-
-
-def _rest(stop: Task, ending: int, forced: bytes | None) -> list[Task]:
-    """Return what remains after a walk that ended at `stop`."""
-    if ending == tables.FINISHED:
-        return []
-    if ending == tables.PAUSED:
-        return [stop._replace(budget=min(2 * stop.budget, _LAST_BUDGET))]
-    if ending == tables.FULL:
-        return [stop._replace(slots=2 * stop.slots)]
-    method = Method.SIMPLEX if ending == tables.CROWDED else Method.FRACTIONS
-    harder = stop._replace(method=method, floor=len(stop.path))
-    if forced is not None:  # a spiking walk's choices depend on its rounding, but patterns do not
-        harder = harder._replace(path=b"", floor=0, forced=forced)
-    k = stop.path.rfind(0, stop.floor)
-    return [harder] if k < 0 else [stop._replace(path=stop.path[:k] + b"\1"), harder]
-
-
-def _root(domain: Domain, width: int, task: Task, bounded: bool) -> tuple[Cells, int]:
-    """Return a stack whose first slots are the domain's faces, and the last of those."""
-    exact, by_vertices = task.method == Method.FRACTIONS, task.method == Method.VERTICES
-    kind, unit = object if exact else np.float64, np.eye(width, dtype=np.int64)
-    lows, highs = (1 + np.flatnonzero(domain.finite >= ends) for ends in (1, 2))
-    faces = np.vstack([unit[lows], unit[0] - unit[highs], unit[0]])
-    slots, root, columns = (
-        len(faces) + task.slots,
-        len(faces) - 1,
-        MAX_VERTICES if by_vertices else width,
-    )
-    cells = Cells(
-        np.zeros((slots, width), kind),
-        np.zeros((slots, width), np.int64),
-        np.ones(slots),
-        np.arange(slots) - 1,
-        np.full((slots, 2), NO_ROW),
-        np.zeros((slots, width, columns), kind),
-        np.empty((slots, columns), np.int64),
-        np.zeros((slots, 2), np.int64),
-        np.zeros(slots),
-        np.zeros((2, columns), kind),
-        np.zeros((max(width, MAX_VERTICES) + 2, width), np.int64),
-        np.zeros(2, np.int64),
-        by_vertices,
-        bounded,
-        0.0 if exact else _TOLERANCE,
-    )
-    cells.rows[: len(faces)], cells.shadows[: len(faces)] = faces.tolist(), shadows(faces * 1.0)
-    if by_vertices:
-        corners = np.array(list(itertools.product((0, 1), repeat=width - 1)))
-        cells.frames[root, 1:, : len(corners)] = corners.T
-        cells.counts[:root, 1], cells.counts[root, 0] = 1 << np.arange(root), len(corners)
-        cells.tight[root, : len(corners)] = (
-            np.hstack([1 - corners, corners]) @ cells.counts[:root, 1]
-        )
-    else:
-        cells.frames[root], cells.tight[root] = fractions(unit * 1.0) if exact else unit, NO_ROW
-        cells.tight[root, lows] = np.arange(len(lows))
-    return cells, root
+    def _rest(self, task: Task, net: Any, trail: Trail, outcome: Outcome) -> list[Task]:
+        """Return what remains of a task after its walk."""
+        if outcome.ending == FINISHED:
+            return []
+        if outcome.ending == FULL:  # perhaps while it was still replaying the task's path
+            path = trail.path[: max(outcome.depth, len(task.path))].tobytes()
+            return [task._replace(path=path, slots=2 * task.slots)]
+        stopped = task._replace(path=trail.path[: outcome.depth].tobytes())
+        if outcome.ending == PAUSED:
+            return [stopped._replace(budget=min(2 * task.budget, LAST_BUDGET))]
+        method = Method.SIMPLEX if outcome.ending == CROWDED else Method.FRACTIONS
+        branch = stopped._replace(method=method, floor=len(stopped.path))
+        return [*stopped.after_branch(), self.problem.retry(branch, net, outcome)]
 
 
 def explore(
     search: Search, submit: Any = None, workers: int = 1
 ) -> Generator[tuple[Found, float], None, None]:
-    """Yield each piece's result and the share done. `submit(task)` returns a future."""
-    waiting, redone = [search.first], set[tuple[bytes, int]]()
-    slow_pieces = itertools.count()
+    """Yield each task's result and the share done. `submit(task)` returns a future."""
+    waiting = [search.first]
     running: dict[Future[Found], Task] = {}
+    retried: list[Task] = []
+    slow_tasks = 0
     try:
         while waiting or running:
+            # The first task runs here, since it is often the only one.
             while submit and waiting and len(running) < workers and waiting[-1] is not search.first:
                 task = waiting.pop()
                 running[submit(task)] = task
@@ -243,18 +164,23 @@ def explore(
             else:
                 found = search(waiting.pop())
             for task in found.rest:
-                if search.problem.repeats and task.method == Method.FRACTIONS and not task.path:
-                    if any(
-                        task.forced.startswith(other) and task.slots <= slots
-                        for other, slots in redone
-                    ):
+                if task.forced is not None and not task.path:
+                    if any(_covers(earlier, task) for earlier in retried):
                         continue
-                    redone.add((task.forced, task.slots))
-                if task.method == Method.FRACTIONS and next(slow_pieces) == _SLOW_PIECES:
-                    warnings.warn(_SLOW, stacklevel=3)
+                    retried.append(task)
+                if task.method == Method.FRACTIONS:
+                    if slow_tasks == _SLOW_TASKS:
+                        warnings.warn(_SLOW, stacklevel=3)
+                    slow_tasks += 1
                 waiting += task.halves() if submit and len(waiting) < 2 * workers else [task]
             waiting.sort(key=lambda task: task.share)
-            yield found, 1 - min(sum(task.share for task in [*waiting, *running.values()]), 1)
+            left = sum(task.share for task in [*waiting, *running.values()])
+            yield found, 1 - min(left, 1)
     finally:
         for future in running:
             future.cancel()
+
+
+def _covers(earlier: Task, task: Task) -> bool:
+    """Whether one task with a forced beginning finds every pattern that another would."""
+    return (task.forced or b"").startswith(earlier.forced or b"") and task.slots <= earlier.slots

@@ -19,8 +19,9 @@ import srm
 from srm import regions, theorems
 from srm.regions import search
 from srm.regions.arguments import prepare
-from srm.regions.cells.tables import UNSURE
+from srm.regions.cells.tables import UNSURE, Outcome
 from srm.regions.relu.problem import ReluProblem
+from srm.regions.tasks import Method, Task
 from srm_converters import convert
 
 fewer = settings(max_examples=settings().max_examples // 2)
@@ -283,7 +284,7 @@ def test_very_small_and_very_large_boxes():
 def test_a_doubt_on_the_way_to_a_piece_does_not_widen_it(monkeypatch):
     rng = np.random.default_rng(0)
     model = relu([(rng.normal(size=(6, 2)), rng.normal(0, 0.3, 6)), (np.ones((1, 6)), [0])])
-    piece = search.Task(search.Method.SIMPLEX, b"\1", floor=1)
+    piece = Task(Method.SIMPLEX, b"\1", floor=1)
 
     def count():
         walker = search.Search(*prepare(model, None, None))
@@ -291,7 +292,7 @@ def test_a_doubt_on_the_way_to_a_piece_does_not_widen_it(monkeypatch):
         return sum(found.total for found, _ in search.explore(walker))
 
     def doubtful(*_):
-        return UNSURE, 0, 0, 0
+        return Outcome(UNSURE, depth=0, found=0, stage=0)
 
     expected, doubtful.py_func = count(), ReluProblem.walk.py_func
     assert 0 < expected < srm.count_regions(model).patterns

@@ -58,14 +58,20 @@ def _product(a: int, b: int) -> int:
 
 @subroutine
 def _quotient(a: int, b: int) -> int:
+    """Multiply by b to the power PRIME − 2, which is its inverse (Fermat)."""
     exponent = PRIME - 2
     while exponent:
-        a, b, exponent = _product(a, b) if exponent & 1 else a, _product(b, b), exponent >> 1
+        if exponent & 1:
+            a = _product(a, b)
+        b = _product(b, b)
+        exponent >>= 1
     return a
 
 
-plus, minus = _operation(operator.add, _sum), _operation(operator.sub, _difference)
-times, over = _operation(operator.mul, _product), _operation(operator.truediv, _quotient)
+plus = _operation(operator.add, _sum)
+minus = _operation(operator.sub, _difference)
+times = _operation(operator.mul, _product)
+over = _operation(operator.truediv, _quotient)
 
 
 def exactly(value: float) -> Any:

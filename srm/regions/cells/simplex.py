@@ -53,36 +53,48 @@ def _exchange(cells: Cells, cell: int, edge: int, row: int) -> None:
 def pivot(cells: Cells, cell: int, edge: int, row: int) -> None:
     """Exchange an edge for a row, and rebuild the frame from its rows if it is worn."""
     _exchange(cells, cell, edge, row)
-    if cells.wear[cell] < _WORN or not cells.tolerance:
-        return
-    frame, rows = cells.frames[cell], cells.test_shadows[1]
-    cells.wear[cell] = 0
-    for j in range(1, len(frame)):
-        rows[j], cells.tight[cell, j] = cells.tight[cell, j], NO_ROW
-        for k in range(len(frame)):
-            frame[j, k] = j == k
-    for own in rows[1:]:
-        best, steepest = 0, 0.0
-        for j in range(1, len(frame) if own != NO_ROW else 0):
-            rate = abs(_dot(cells.rows, own, frame, j)) / _length(frame, j)
-            if cells.tight[cell, j] == NO_ROW and rate > steepest:
-                best, steepest = j, rate
-        if best:
-            _exchange(cells, cell, best, own)
+    if cells.tolerance and not cells.wear[cell] < _WORN:
+        _rebuild(cells, cell)
 
 
 @helper
-def _choose_edge(cells: Cells, cell: int, sign: int, margin: float, careful: bool) -> int:
+def _rebuild(cells: Cells, cell: int) -> None:
+    """Start again from edges along the axes, and bring each tight row back by the best edge."""
+    frame = cells.frames[cell]
+    rows = cells.scratch[0]
+    cells.wear[cell] = 0
+    for j in range(1, len(frame)):
+        rows[j] = cells.tight[cell, j]
+        cells.tight[cell, j] = NO_ROW
+        for k in range(len(frame)):
+            frame[j, k] = j == k
+    for row in rows[1:]:
+        if row == NO_ROW:
+            continue
+        best, steepest = 0, 0.0
+        for j in range(1, len(frame)):
+            rate = abs(_dot(cells.rows, row, frame, j)) / _length(frame, j)
+            if cells.tight[cell, j] == NO_ROW and rate > steepest:
+                best, steepest = j, rate
+        if best:
+            _exchange(cells, cell, best, row)
+
+
+@helper
+def _choose_edge(cells: Cells, cell: int, sign: int, margin: float, blands_rule: bool) -> int:
     """Return an edge along which sign·test falls, or 0. Note each rate, as 0 if doubtful."""
-    frame, rates, best, least = cells.frames[cell], cells.test[1], 0, np.inf
+    frame = cells.frames[cell]
+    rates = cells.test_values
+    best, least = 0, np.inf
     for edge in range(1, len(frame)):
-        rate, length = sign * _dot(cells.test, 0, frame, edge), _length(frame, edge)
-        if rate > 0 and cells.tight[cell, edge] == NO_ROW:
+        rate = sign * _dot(cells.test, 0, frame, edge)
+        length = _length(frame, edge)
+        if rate > 0 and cells.tight[cell, edge] == NO_ROW:  # a free direction can be reversed
             for k in range(len(frame)):
                 frame[edge, k] = -frame[edge, k]
             rate = -rate
         rates[edge] = rate if abs(rate) > margin * length else 0
-        score = float(cells.tight[cell, edge]) if careful else rate / length
+        score = float(cells.tight[cell, edge]) if blands_rule else rate / length
         if rates[edge] < 0 and score < least:
             best, least = edge, score
     return best
@@ -90,7 +102,10 @@ def _choose_edge(cells: Cells, cell: int, sign: int, margin: float, careful: boo
 
 @helper
 def _first_blocker(cells: Cells, cell: int, edge: int) -> tuple[int, Any]:
-    frame, row, blocker, step = cells.frames[cell], cell, NO_ROW, np.inf
+    """Return the first row that an edge runs into, or NO_ROW, and how far away it is."""
+    frame = cells.frames[cell]
+    blocker, step = NO_ROW, np.inf
+    row = cell
     margin = cells.tolerance * _length(frame, edge)
     while row != NO_ROW:
         rate = -_dot(cells.rows, row, frame, edge)
@@ -105,7 +120,8 @@ def _first_blocker(cells: Cells, cell: int, edge: int) -> tuple[int, Any]:
 @subroutine
 def descend(cells: Cells, cell: int, sign: int, size: float, to_the_end: bool) -> tuple[int, Any]:
     """Lower sign·test until an edge takes it below 0, or `to_the_end`. Return also its value."""
-    frame, margin = cells.frames[cell], size * cells.tolerance
+    frame = cells.frames[cell]
+    margin = size * cells.tolerance
     for turn in range(_PATIENCE * 64 * len(frame)):
         value = sign * _dot(cells.test, 0, frame, 0)
         edge = cells.found[0] = _choose_edge(cells, cell, sign, margin, turn > _PATIENCE)
@@ -115,7 +131,7 @@ def descend(cells: Cells, cell: int, sign: int, size: float, to_the_end: bool) -
         if blocker == NO_ROW:
             return _CROSSES, -np.inf
         reach = _length(frame, 0) + step * _length(frame, edge)
-        if not to_the_end and value + step * cells.test[1, edge] < -margin * reach:
+        if not to_the_end and value + step * cells.test_values[edge] < -margin * reach:
             return _CROSSES, value
         pivot(cells, cell, edge, blocker)
     return _UNSURE, -np.inf
@@ -128,20 +144,25 @@ def _crosses(cells: Cells, cell: int, sign: int, size: float, shadowed: bool) ->
     clear = value > size * cells.tolerance * _length(cells.frames[cell], 0)
     if outcome != _STAYS or not cells.tolerance or (clear and cells.bounded):
         return outcome
-    room, width, count = cells.test_shadows[1:], cells.rows.shape[1], 0
+    # The test form must be an exact combination of the rows along whose edges it clearly rises,
+    # and of the constant 1 if it is clearly positive at the vertex. Row 0 stands for the constant.
+    width = cells.rows.shape[1]
+    count = 0
     for edge in range(width):
-        if cells.test[1, edge] if edge else clear:
+        if cells.test_values[edge] if edge else clear:
             for k in range(width):
-                room[count, k] = cells.shadows[cells.tight[cell, edge], k] if edge else k == 0
+                shadow = cells.shadows[cells.tight[cell, edge], k] if edge else int(k == 0)
+                cells.scratch[count, k] = shadow
             count += 1
     for k in range(width):
-        room[count, k] = cells.test_shadows[0, k]
-    return _STAYS if count == width or (shadowed and last_is_in_span(room, count)) else _UNSURE
+        cells.scratch[count, k] = cells.test_shadows[0, k]
+    proved = count == width or (shadowed and last_is_in_span(cells.scratch, count))
+    return _STAYS if proved else _UNSURE
 
 
 @subroutine
 def side(cells: Cells, cell: int, size: float, shadowed: bool) -> int:
-    """Place the test form by searching from the vertex for the sign that it lacks there."""
+    """Find the test form's side, by searching from the vertex for the sign that it lacks there."""
     value = _dot(cells.test, 0, cells.frames[cell], 0)
     margin = size * cells.tolerance * _length(cells.frames[cell], 0)
     above = _CROSSES if value > margin else _crosses(cells, cell, -1, size, shadowed)

@@ -19,126 +19,158 @@ from srm.errors import InputError
 from srm.populations import Clock, Input, Neurons
 from srm.regions.bounds import layer_bound
 from srm.regions.cells.arithmetic import POWERS
-from srm.regions.domain import Domain, fractions, shadows
-from srm.regions.spiking import walk as spike_walk
-from srm.regions.spiking.forms import FREE, MARKS, OWN, Net, Numbers
+from srm.regions.cells.tables import Outcome
+from srm.regions.domain import Domain, floats, fractions, shadows
+from srm.regions.problem import Problem, digests
+from srm.regions.spiking.tables import FREE, MARKS, PLACE, SOURCE_BOUNDS, SPIKE, Net, Numbers
+from srm.regions.spiking.walk import walk
+from srm.regions.tasks import Method, Task
 from srm.responses import Linear
 from srm.support.checks import Array
 
 
-class SpikingProblem:
+class SpikingProblem(Problem):
     """A network, or a model that is not from `convert`. Every entry of a dense matrix counts."""
 
     kind = "causal patterns"
-    walk = staticmethod(spike_walk.walk)
-    extra_width, repeats = 1, True
+    walk = staticmethod(walk)
+    place = PLACE
+    pattern_type = np.uint8
+    extra_width = 1  # the free time
+    repeats = True
 
     def __init__(self, thing: Model | Network) -> None:
         network = (thing.network if isinstance(thing, Model) else thing).canonical()
+        populations: Any = network.populations
         self.network = network
-        groups: Any = network.populations
-        self.cells = list(plan_for(network).layers)
-        _check(network, self.cells)
+        self.layers = list(plan_for(network).layers)
+        _check(network, self.layers)
         encoders, decoders = (
             time_codings(thing) if isinstance(thing, Network) else (thing.encoders, thing.decoders)
         )
-        self.inputs = {e.population: groups[e.population].n for e in encoders}
-        self.sizes = {n: groups[n].n for n in [*self.cells, *self.inputs, *network.names(Clock)]}
-        self.firsts = dict(
-            zip(self.sizes, np.cumsum([0, *self.sizes.values()]).tolist(), strict=False)
-        )
-        self.ticks = np.concatenate([[], *(groups[name].times for name in network.names(Clock))])
-        self.origin, self.gain = self._each(encoders)
-        origin, gain = self._each(decoders)
-        self.output_origin, self.output_gain = -origin / gain, 1 / gain
-        self.outputs = np.concatenate(
-            [self.firsts[d.population] + np.arange(self.sizes[d.population]) for d in decoders]
-        )
-        self.thresholds = np.concatenate([groups[name].each("threshold") for name in self.cells])
+        clocks = network.names(Clock)
+        self.inputs = {e.population: populations[e.population].n for e in encoders}
+        sizes = {name: populations[name].n for name in [*self.layers, *self.inputs, *clocks]}
+        self.number_neurons(sizes, outputs=[d.population for d in decoders])
+        self.clock_times = np.concatenate([[], *(populations[name].times for name in clocks)])
+        self.thresholds = np.concatenate([populations[n].each("threshold") for n in self.layers])
+        self.origin, self.gain = self._origins_and_gains(encoders)
+        origin, gain = self._origins_and_gains(decoders)
+        self.output_origin = -origin / gain
+        self.output_gain = 1 / gain
         self._wire()
-        self.may_jump, self.synapse_count = bool((self.weights < 0).any()), len(self.weights)
-        waits = self.thresholds / np.maximum(
-            np.add.reduceat(np.abs(self.weights), self.starts[:-1]), 1e-100
-        )
-        self.time_unit = 2.0 ** math.ceil(math.log2(min(np.median(waits), 1e6 * waits.min())))
+        self.may_jump = bool((self.weights < 0).any())
+        self.synapse_count = len(self.weights)
+        self.values_per_input = sum(sizes.values()) + self.synapse_count
+        self.time_unit = self._typical_wait()
         self.unit = self.time_unit / np.abs(self.gain).max()
 
-    def _each(self, codings: Any) -> Array:
-        return np.hstack(
-            [
-                np.stack([np.full(self.sizes[c.population], v) for v in (c.origin, c.gain)])
-                for c in codings
-            ]
-        )
+    def _origins_and_gains(self, codings: Any) -> Array:
+        counts = [self.sizes[coding.population] for coding in codings]
+        parts = [
+            np.stack([np.full(count, coding.origin), np.full(count, coding.gain)])
+            for coding, count in zip(codings, counts, strict=True)
+        ]
+        return np.hstack(parts)
 
     def _wire(self) -> None:
-        count, parts = len(self.thresholds), []
-        for p in self.network.projections:
-            targets, sources, weights, delays = _stored_synapses(p)
-            parts.append(
-                [targets + self.firsts[p.target], sources + self.firsts[p.source], weights, delays]
-            )
-        marks = np.zeros((4, count, MARKS))
-        marks[0], marks[1, :, OWN], marks[1, :, FREE] = (
-            np.arange(count)[:, None],
-            np.arange(count),
-            sum(self.sizes.values()),
-        )
-        table = np.hstack([*map(np.stack, parts), marks.reshape(4, -1)])
+        """List all synapses and marks, sorted by target."""
+        neurons = np.arange(len(self.thresholds))
+        parts = []  # each with rows of targets, sources, weights and delays
+        for projection in self.network.projections:
+            targets, sources, weights, delays = _stored_synapses(projection)
+            targets = targets + self.firsts[projection.target]
+            sources = sources + self.firsts[projection.source]
+            parts.append(np.stack([targets, sources, weights, delays]))
+        marks = np.zeros((4, len(neurons), MARKS))
+        marks[0] = neurons[:, None]
+        marks[1, :, SPIKE] = neurons
+        marks[1, :, FREE] = sum(self.sizes.values())  # the last source
+        table = np.hstack([*parts, marks.reshape(4, -1)])
         order = np.argsort(table[0], kind="stable")
         self.targets, self.sources = table[:2, order].astype(np.int64)
         self.weights, self.delays = np.ascontiguousarray(table[2:, order])
-        self.real = order < len(order) - count * MARKS
-        self.starts = np.searchsorted(self.targets, np.arange(count + 1))
+        self.is_synapse = order < len(order) - len(neurons) * MARKS
+        self.starts = np.searchsorted(self.targets, np.arange(len(neurons) + 1))
         self.widest = int(np.diff(self.starts).max())
 
-    def tables(self, domain: Domain, mapped: bool) -> Callable[[Any], Net]:
-        """Return a function that makes a walker's tables, given one that converts floats."""
-        inputs, count, synapses = (
-            domain.inputs(self.origin, self.gain),
-            len(self.thresholds),
-            len(self.weights),
-        )
-        forms = np.zeros((sum(self.sizes.values()) + 1, inputs.shape[1] + 1), object)
-        forms[count : count + len(inputs), :-1] = inputs
-        forms[count + len(inputs) : -1, 0] = fractions(self.ticks)
-        forms[-1, -1] = Fraction(
-            max(self.time_unit, np.abs(inputs[:, 1:].astype(float)).max(initial=0))
-        )
-        given = self.weights, self.delays, self.thresholds, forms, np.zeros((0, forms.shape[1]))
-        sizes, residues = np.abs(forms.astype(float)).sum(axis=1), list(map(shadows, given))
+    def _typical_wait(self) -> float:
+        """Return a power of two near the time that a neuron takes to reach its threshold."""
+        slopes = np.add.reduceat(np.abs(self.weights), self.starts[:-1])
+        waits = self.thresholds / np.maximum(slopes, 1e-100)
+        return 2.0 ** math.ceil(math.log2(min(np.median(waits), 1e6 * waits.min())))
 
-        def make(convert: Any) -> Net:
+    def _source_forms(self, domain: Domain) -> Array:
+        """Return the exact forms of the sources' times. The neurons' are still zero."""
+        inputs = domain.inputs(self.origin, self.gain)
+        first_input = len(self.thresholds)
+        first_clock = first_input + len(inputs)
+        forms = np.zeros((sum(self.sizes.values()) + 1, inputs.shape[1] + 1), object)
+        forms[first_input:first_clock, :-1] = inputs
+        forms[first_clock:-1, 0] = fractions(self.clock_times)
+        spread = np.abs(floats(inputs[:, 1:])).max(initial=0)
+        forms[-1, -1] = Fraction(max(self.time_unit, spread))  # the free time's scale
+        return forms
+
+    def tables(self, domain: Domain, mapped: bool) -> Callable[[Task, int], Net]:
+        forms = self._source_forms(domain)
+        sizes = np.abs(floats(forms)).sum(axis=1)
+        values = {
+            "weights": self.weights,
+            "delays": self.delays,
+            "thresholds": self.thresholds,
+            "forms": forms,
+        }
+        residues = {name: shadows(array) for name, array in values.items()}
+
+        def new_net(task: Task, slots: int) -> Net:
+            convert = fractions if task.method == Method.FRACTIONS else floats
+            source_bounds = np.zeros(len(forms), SOURCE_BOUNDS)
+            source_bounds["serial"] = -1
             return Net(
-                self.starts,
-                self.sources.copy(),
-                self.outputs,
-                sizes.copy(),
-                np.ones(len(forms), bool),
-                np.zeros(synapses, bool),
-                np.zeros(synapses, bool),
-                np.zeros((synapses, 2)),
-                np.full((len(forms), 4), -1.0),
-                np.zeros(count, np.int64),
-                np.zeros(self.widest),
-                np.zeros(self.widest, np.int64),
-                POWERS,
-                Numbers._make(convert(values).copy() for values in given),
-                Numbers._make(values.copy() for values in residues),
+                starts=self.starts,
+                sources=self.sources.copy(),
+                outputs=self.outputs,
+                forced=np.array(bytearray(task.forced or b""), bool),
+                sizes=sizes.copy(),
+                fires=np.ones(len(forms), bool),
+                causal=np.zeros(self.synapse_count, bool),
+                undecided=np.zeros(self.synapse_count, bool),
+                earliest=np.zeros(self.synapse_count),
+                latest=np.zeros(self.synapse_count),
+                source_bounds=source_bounds,
+                serial=np.zeros(1, np.int64),
+                entry_cells=np.zeros(len(self.thresholds), np.int64),
+                sorted_times=np.zeros(self.widest),
+                sorted_synapses=np.zeros(self.widest, np.int64),
+                powers=POWERS,
+                numbers=_numbers({name: convert(array) for name, array in values.items()}, slots),
+                shadows=_numbers(residues, slots),
             )
 
-        return make
+        return new_net
+
+    def must_restart(self, task: Task, outcome: Outcome) -> bool:
+        """Never: a pattern that is found twice still counts once."""
+        return False
+
+    def retry(self, branch: Task, net: Net, outcome: Outcome) -> Task:
+        """Name the branch by the causal sets so far, since the choices depend on rounding."""
+        decided = net.causal[: net.starts[outcome.stage]]
+        return branch._replace(path=b"", floor=0, forced=decided.tobytes())
 
     def pattern_size(self, net: Net) -> int:
-        """Return the length of a walker's pattern."""
         return len(net.causal)
+
+    def pattern_digests(self, patterns: Array) -> set[bytes]:
+        return digests(np.packbits(patterns, axis=1))
 
     def named(self, pattern: Array) -> dict[str, Any]:
         """Return each neuron's causal set of (population, neuron). It is empty if silent."""
         senders = [(name, k) for name, size in self.sizes.items() for k in range(size)]
         causal = np.split(np.where(pattern, self.sources, -1), self.starts[1:-1])
-        sets = [frozenset(senders[source] for source in own[own >= 0]) for own in causal]
-        return {name: sets[self.firsts[name] :][: self.sizes[name]] for name in self.cells}
+        sets = [frozenset(senders[k] for k in sources[sources >= 0]) for sources in causal]
+        return {name: sets[self.rows_of(name)] for name in self.layers}
 
     def times(self, x: Array) -> Array:
         """Simulate flat inputs, and return every source's spike time."""
@@ -149,51 +181,67 @@ class SpikingProblem:
     def patterns(self, x: Array) -> Array:
         """Return the pattern at each flat input. An arrival within rounding of a spike is late."""
         times = self.times(x)
-        own = np.where(times < np.inf, times, -np.inf)[:, self.targets]
-        return self.real & (times[:, self.sources] + self.delays < own - 2.0**-46 * np.abs(own))
+        spikes = np.where(times < np.inf, times, -np.inf)[:, self.targets]
+        arrivals = times[:, self.sources] + self.delays
+        return self.is_synapse & (arrivals < spikes - 2.0**-46 * np.abs(spikes))
 
     def piece(self, x: Array) -> tuple[Array, Array, Array]:
-        """Return the pattern at a flat input, and the forms of a convex part and the outputs."""
-        pattern, times, count = (
-            self.patterns(x[None])[0],
-            self.times(x[None])[0],
-            len(self.thresholds),
-        )
-        forms, one = np.zeros((len(times), 1 + len(x))), np.eye(1, 1 + len(x))
-        forms[count : count + len(x)] = np.column_stack([self.origin, np.diag(self.gain)])
-        forms[count + len(x) : -1, 0], rows = self.ticks, []
+        pattern = self.patterns(x[None])[0]
+        times = self.times(x[None])[0]
+        first_input = len(self.thresholds)
+        first_clock = first_input + len(x)
+        forms = np.zeros((len(times), 1 + len(x)))
+        forms[first_input:first_clock] = np.column_stack([self.origin, np.diag(self.gain)])
+        forms[first_clock:-1, 0] = self.clock_times
+        one = np.eye(1, 1 + len(x))
+        rows = [0 * one]
         for neuron, threshold in enumerate(self.thresholds):
-            own = np.arange(self.starts[neuron], self.starts[neuron + 1] - MARKS)
-            own = own[np.argsort(times[self.sources[own]] + self.delays[own], kind="stable")]
-            own = own[times[self.sources[own]] < np.inf]
-            arrivals, weights = (
-                forms[self.sources[own]] + self.delays[own, None] * one,
-                self.weights[own],
-            )
-            counted = pattern[own] if times[neuron] < np.inf else np.ones(len(own), bool)
+            synapses = self._in_order_of_arrival(neuron, times)
+            arrivals = forms[self.sources[synapses]] + self.delays[synapses, None] * one
+            weights = self.weights[synapses]
             if times[neuron] < np.inf:
-                forms[neuron] = (threshold * one + weights[counted] @ arrivals[counted]) / weights[
-                    counted
-                ].sum()
-                rows.append((forms[neuron] - arrivals) * (2 * counted - 1)[:, None])
-            arrivals, weights = arrivals[counted], weights[counted, None]
+                causal = pattern[synapses]
+                slope = weights[causal].sum()
+                forms[neuron] = (threshold * one + weights[causal] @ arrivals[causal]) / slope
+                rows.append((forms[neuron] - arrivals) * np.where(causal, 1, -1)[:, None])
+                arrivals, weights = arrivals[causal], weights[causal]
             if (weights < 0).any():  # keep the order of arrivals, and each peak below the threshold
-                peaks = arrivals * weights.cumsum(axis=0) - (weights * arrivals).cumsum(axis=0)
-                rows += [np.diff(arrivals, axis=0), (threshold * one - peaks)[weights[:, 0] < 0]]
+                column = weights[:, None]
+                potentials = arrivals * column.cumsum(axis=0) - (column * arrivals).cumsum(axis=0)
+                rows.append(np.diff(arrivals, axis=0))
+                rows.append((threshold * one - potentials)[weights < 0])
         forms[times == np.inf, 0] = np.inf
-        return pattern, np.vstack([0 * one, *rows]), forms[self.outputs]
+        return pattern, np.vstack(rows), forms[self.outputs]
+
+    def _in_order_of_arrival(self, neuron: int, times: Array) -> Array:
+        """Return those of a neuron's synapses whose sources fire."""
+        synapses = np.arange(self.starts[neuron], self.starts[neuron + 1] - MARKS)
+        arrivals = times[self.sources[synapses]] + self.delays[synapses]
+        order = np.argsort(arrivals, kind="stable")
+        return synapses[order[arrivals[order] < np.inf]]
 
     def upper_bound(self, dimensions: int) -> int:
         """Multiply each layer's most patterns."""
         total = 1
-        for name in self.cells:
-            own = slice(self.firsts[name], self.firsts[name] + self.sizes[name] + 1)
-            total *= layer_bound(np.diff(self.starts[own]) - MARKS, dimensions, self.may_jump)
+        fan_ins = np.diff(self.starts) - MARKS
+        for name in self.layers:
+            total *= layer_bound(fan_ins[self.rows_of(name)], dimensions, self.may_jump)
         return total
 
 
-def _check(network: Network, cells: list[str]) -> None:
-    if not cells or not network.names(Input):
+def _numbers(values: dict[str, Array], slots: int) -> Numbers:
+    forms = values["forms"]
+    return Numbers(
+        weights=values["weights"].copy(),
+        delays=values["delays"].copy(),
+        thresholds=values["thresholds"].copy(),
+        forms=forms.copy(),
+        headroom=np.zeros((slots, forms.shape[1]), forms.dtype),
+    )
+
+
+def _check(network: Network, layers: list[str]) -> None:
+    if not layers or not network.names(Input):
         raise InputError("regions need a network with an Input and Neurons")
     for projection in network.projections:
         if projection.response != Linear():
@@ -208,6 +256,7 @@ def _check(network: Network, cells: list[str]) -> None:
 
 
 def _stored_synapses(projection: Projection) -> tuple[Array, ...]:
+    """Return targets, sources, weights and delays, including the weights that are zero."""
     weights = projection.weights
     ones: Any = ops.transform(weights, np.ones_like)
     targets, sources, _, delays = Projection("", "", ones, projection.delays).synapses()

@@ -1,14 +1,22 @@
-"""The causal patterns of a network of single-spike neurons with linear responses.
+"""The walk over the causal patterns of single-spike neurons with linear responses.
 
-With one more coordinate, a free time, "arrives before it" is a flat cut. Those cuts give the sets
-that could be causal. Each is then checked on the cell itself: the neuron must fire after exactly
-those arrivals, and its potential must stay below the threshold at each inhibitory one.
+A neuron's *causal set* is the synapses whose spikes arrive before it fires. The walk decides one
+neuron after another, each in these phases:
+
+1. `_enter`: bounds on the times in the present cell decide most synapses, and often all.
+2. `_separate`: with one more coordinate, a *free time*, "arrives before it" is a flat cut. Cutting
+   by each undecided arrival gives every set that could be causal.
+3. `_check`: keep the part of the cell where the neuron would fire after exactly that set.
+   Or `_silence`: suppose that it never fires.
+4. `_next_peak` and `_sum_peak`: the potential can have a *peak* only where inhibition arrives. Keep
+   the part where every earlier peak stays below the threshold.
+
+Each phase takes one step, and writes what comes next into `place`, a record of type `PLACE`.
 """
 
 import numpy as np
 
-from srm.regions.cells.arithmetic import minus, times
-from srm.regions.cells.stack import choose, duplicate, fork, go_back, report, side, split
+from srm.regions.cells.stack import duplicate, fork, report, split
 from srm.regions.cells.tables import (
     ABOVE,
     BELOW,
@@ -20,300 +28,268 @@ from srm.regions.cells.tables import (
     PAUSED,
     UNKNOWN,
     UNSURE,
-    ZERO,
     Cells,
     Leaves,
+    Outcome,
     Trail,
 )
-from srm.regions.spiking.forms import (
-    EARLIEST,
-    FREE,
-    LATEST,
-    OWN,
-    Net,
-    Numbers,
-    bound,
-    fire,
-    mark,
-    size_of,
-    synapses,
-    total_weight,
-    write_gap,
+from srm.regions.cells.trail import go_back, takes_second
+from srm.regions.spiking.bounds import decide_by_bounds
+from srm.regions.spiking.conditions import (
+    compare,
+    contributes,
+    copy_headroom,
+    order_of_peak,
+    reduce_headroom,
+    reset_headroom,
+    slope_side,
+    where_below_threshold,
+    where_causal,
+    where_within_bounds,
 )
-from srm.support.jit import Array, helper, kernel, subroutine
-from srm.support.references import by_reference
+from srm.regions.spiking.forms import fire, mark, size_of, synapses
+from srm.regions.spiking.tables import EARLIEST, FREE, LATEST, SPIKE, Net
+from srm.support.jit import Row, helper, kernel, subroutine
 
-_ENTER, _SEPARATE, _CHECK, _SILENCE, _NEXT_PEAK, _ORDER = range(6)
-MAY_JUMP = 1  # the note on a row across which a firing time may jump
-_WORK = 1 << 15  # steps before a pause
-
-
-@subroutine
-def _compare(net: Net, cells: Cells, cell: int, later: int, earlier: int) -> int:
-    write_gap(net, net.numbers, later, earlier, cells.test)
-    if cells.tolerance:
-        write_gap(net, net.shadows, later, earlier, cells.test_shadows)
-    return side(cells, cell, size_of(net, later) + size_of(net, earlier), True)
-
-
-@subroutine
-def _part_above(cells: Cells, cell: int, where: int, size: float, note: int) -> int:
-    if where == BOTH:
-        split(cells, cell, size, (note, note))
-        return cell + 2
-    return cell if where == ABOVE else UNKNOWN if where == DOUBT else EMPTY
-
-
-@subroutine
-def _require(net: Net, cells: Cells, cell: int, later: int, earlier: int) -> int:
-    """Return the part of a cell in which one time is later. An arrival may tie with the spike."""
-    if cell < 0:
-        return cell
-    where = _compare(net, cells, cell, later, earlier)
-    where = ABOVE if where == ZERO and net.undecided[later] else where
-    note = MAY_JUMP * int(net.numbers.weights[later] < 0)
-    return _part_above(cells, cell, where, size_of(net, later) + size_of(net, earlier), note)
-
-
-@subroutine
-def _within_bounds(net: Net, cells: Cells, cell: int, neuron: int, which: int) -> int:
-    own, earliest, latest = (
-        mark(net, neuron, which),
-        mark(net, neuron, EARLIEST),
-        mark(net, neuron, LATEST),
-    )
-    if net.bounds[earliest, 0] > -np.inf:
-        cell = _require(net, cells, cell, own, earliest)
-    return _require(net, cells, cell, latest, own) if net.bounds[latest, 0] < np.inf else cell
-
-
-@subroutine
-def _slope_side(net: Net, cells: Cells, neuron: int, causal_only: bool) -> int:
-    slope, size = total_weight(net, net.numbers, neuron, causal_only), 0.0
-    for synapse in synapses(net, neuron):
-        size += abs(net.numbers.weights[synapse])
-    if cells.tolerance and abs(slope) <= size * cells.tolerance:
-        return DOUBT if total_weight(net, net.shadows, neuron, causal_only) else BELOW
-    return ABOVE if slope > 0 else BELOW
-
-
-@subroutine
-def _where_causal(net: Net, cells: Cells, top: int, neuron: int) -> int:
-    """Return the part of the neuron's cell in which its causal set is a crossing from below."""
-    where = _slope_side(net, cells, neuron, True)
-    if where != ABOVE:
-        return UNKNOWN if where == DOUBT else EMPTY
-    fire(net, cells, neuron)
-    cell, own = duplicate(cells, net.entries[neuron], top + 1), mark(net, neuron, OWN)
-    for synapse in synapses(net, neuron):
-        if net.undecided[synapse]:
-            later, earlier = (own, synapse) if net.causal[synapse] else (synapse, own)
-            cell = _require(net, cells, cell, later, earlier)
-    return _within_bounds(net, cells, cell, neuron, OWN)
+_ENTER, _SEPARATE, _CHECK, _SILENCE, _NEXT_PEAK, _SUM_PEAK = range(6)
+_STEPS = 1 << 15  # before a pause
 
 
 @helper
-def _set_causal(net: Net, neuron: int, pattern: Array) -> bool:
-    """Copy a neuron's causal set from a pattern, or clear it. Return whether it has members."""
-    members = 0
-    for synapse in synapses(net, neuron):
-        net.causal[synapse] = synapse < len(pattern) and pattern[synapse]
-        members += int(net.causal[synapse])
-    return members > 0
+def _branch(trail: Trail, place: Row) -> bool:
+    """Choose between the two cells just made: first cell + 2, and later cell + 1.
+
+    Both go on from `place`. Return whether the first is taken now.
+    """
+    choice = place.depth
+    place.depth += 1
+    place.cell += 1
+    trail.saved[choice] = place
+    if takes_second(trail, choice):
+        return False
+    place.cell += 1
+    return True
 
 
 @helper
-def _counts(net: Net, neuron: int, synapse: int) -> bool:
-    """Whether a spike adds to the potential before the neuron fires, or at all if it does not."""
-    return net.causal[synapse] if net.fires[neuron] else net.fires[net.sources[synapse]]
+def _enter(net: Net, cells: Cells, trail: Trail, place: Row) -> None:
+    """Settle the neuron by bounds alone if possible, or else choose how to go on."""
+    cell, neuron = place.cell, place.neuron
+    if neuron > 0 and cell != net.entry_cells[neuron - 1]:
+        net.serial[0] += 1
+    net.entry_cells[neuron] = cell
+    undecided = decide_by_bounds(net, cells, cell, neuron)
+    may_fire = net.earliest[mark(net, neuron, EARLIEST)] < np.inf
+    must_fire = net.latest[mark(net, neuron, LATEST)] < np.inf
+    if not may_fire:
+        net.fires[neuron] = False
+        place.neuron += 1
+    elif must_fire and not undecided:
+        fire(net, cells, neuron)
+        place.neuron += 1
+    elif mark(net, neuron, SPIKE) <= len(net.forced):
+        _follow_forced(net, cells, place)
+    else:
+        _begin_choices(net, cells, trail, place, must_fire)
+        if undecided and place.phase == _SEPARATE:
+            place.cell = where_within_bounds(net, cells, place.cell, neuron, FREE)
 
 
 @helper
-def _set_peak(numbers: Numbers, neuron: int) -> None:
-    for k in range(numbers.peaks.shape[1]):
-        numbers.peaks[-1, k] = numbers.thresholds[neuron] if k == 0 else 0
+def _follow_forced(net: Net, cells: Cells, place: Row) -> None:
+    """Take the neuron's causal set from the forced pattern. An empty one means silence."""
+    place.phase = _SILENCE
+    for synapse in synapses(net, place.neuron):
+        net.causal[synapse] = net.forced[synapse]
+        if net.forced[synapse]:
+            place.phase = _CHECK
+    place.cell = duplicate(cells, place.cell, place.cell + 1)
 
 
 @helper
-def _copy_peak(net: Net, source: int, target: int) -> None:
-    for k in range(net.numbers.peaks.shape[1]):
-        net.numbers.peaks[target, k] = net.numbers.peaks[source, k]
-        net.shadows.peaks[target, k] = net.shadows.peaks[source, k]
+def _begin_choices(net: Net, cells: Cells, trail: Trail, place: Row, must_fire: bool) -> None:
+    """Begin to separate the arrivals. If the neuron may stay silent, that is a second branch."""
+    final_slope = ABOVE if must_fire else slope_side(net, cells, place.neuron, False)
+    place.synapse = net.starts[place.neuron]
+    if final_slope == DOUBT:
+        place.cell = UNKNOWN
+    elif final_slope == ABOVE:
+        place.cell = duplicate(cells, place.cell, place.cell + 1)
+        place.phase = _SEPARATE
+    else:
+        fork(cells, place.cell)
+        place.phase = _SILENCE
+        if _branch(trail, place):
+            place.phase = _SEPARATE
 
 
 @helper
-def _lower_peak(net: Net, numbers: Numbers, peak: int, synapse: int, gap: Array) -> None:
-    write_gap(net, numbers, peak, synapse, gap)
-    for k in range(numbers.peaks.shape[1]):
-        numbers.peaks[-1, k] = minus(
-            numbers.peaks[-1, k], times(numbers.weights[synapse], gap[0, k])
-        )
-
-
-@subroutine
-def _where_below_threshold(net: Net, cells: Cells, cell: int, neuron: int, peak: int) -> int:
-    size = float(net.numbers.thresholds[neuron])
-    for synapse in synapses(net, neuron):
-        if _counts(net, neuron, synapse):
-            size += abs(net.numbers.weights[synapse]) * (size_of(net, synapse) + size_of(net, peak))
-    for k in range(cells.rows.shape[1]):
-        cells.test[0, k], cells.test_shadows[0, k] = (
-            net.numbers.peaks[-1, k],
-            net.shadows.peaks[-1, k],
-        )
-    return _part_above(cells, cell, side(cells, cell, size, True), size, MAY_JUMP)
+def _separate(net: Net, cells: Cells, trail: Trail, place: Row) -> None:
+    """Decide whether the next synapse's spike arrives before the free time."""
+    synapse = place.synapse
+    if synapse == mark(net, place.neuron, SPIKE):
+        place.phase = _CHECK
+        return
+    place.synapse += 1
+    if not net.undecided[synapse]:
+        return
+    free = mark(net, place.neuron, FREE)
+    order = compare(net, cells, place.cell, free, synapse)
+    if order == BOTH:
+        split(cells, place.cell, size_of(net, free) + size_of(net, synapse), (0, 0))
+        order = ABOVE if _branch(trail, place) else BELOW
+    net.causal[synapse] = order == ABOVE
+    if order == DOUBT:
+        place.cell = UNKNOWN
 
 
 @helper
-def _order(net: Net, cells: Cells, cell: int, neuron: int, peak: int, synapse: int) -> int:
-    """Place a peak's arrival against another that counts towards it."""
-    matters = (
-        synapse != peak and net.numbers.weights[synapse] != 0 and _counts(net, neuron, synapse)
-    )
-    if not matters or net.bounds[synapse, 0] > net.bounds[peak, 1]:
-        return BELOW
-    if net.bounds[synapse, 1] < net.bounds[peak, 0]:
-        return ABOVE
-    return _compare(net, cells, cell, peak, synapse)
+def _check(net: Net, cells: Cells, place: Row) -> None:
+    """Keep the part of the cell where the candidate set is causal, but for earlier peaks."""
+    place.cell = where_causal(net, cells, place.cell, place.neuron)
+    place.peak = net.starts[place.neuron]
+    place.phase = _NEXT_PEAK
+
+
+@helper
+def _silence(net: Net, place: Row) -> None:
+    """Suppose that the neuron never fires, so that all its peaks have to be checked."""
+    net.fires[place.neuron] = False
+    for synapse in synapses(net, place.neuron):
+        net.causal[synapse] = False
+    place.peak = net.starts[place.neuron]
+    place.phase = _NEXT_PEAK
+
+
+@helper
+def _next_peak(net: Net, place: Row) -> None:
+    """Find the next inhibitory arrival that needs a check. After the last, the neuron is done."""
+    neuron = place.neuron
+    for peak in range(place.peak, mark(net, neuron, SPIKE)):
+        if net.undecided[peak] and net.numbers.weights[peak] < 0 and contributes(net, neuron, peak):
+            reset_headroom(net.numbers, neuron)
+            reset_headroom(net.shadows, neuron)
+            place.peak = peak
+            place.synapse = net.starts[neuron]
+            place.phase = _SUM_PEAK
+            return
+    place.neuron += 1
+    place.phase = _ENTER
+
+
+@helper
+def _sum_peak(net: Net, cells: Cells, trail: Trail, place: Row) -> None:
+    """Add the next synapse to the peak if it arrives earlier. After the last, check the peak."""
+    neuron, peak, synapse = place.neuron, place.peak, place.synapse
+    if synapse == mark(net, neuron, SPIKE):
+        place.cell = where_below_threshold(net, cells, place.cell, neuron, peak)
+        place.peak += 1
+        place.phase = _NEXT_PEAK
+        return
+    place.synapse += 1
+    order = order_of_peak(net, cells, place.cell, neuron, peak, synapse)
+    if order == BOTH:
+        split(cells, place.cell, size_of(net, peak) + size_of(net, synapse), (0, 0))
+        copy_headroom(net, -1, place.depth)
+        order = ABOVE if _branch(trail, place) else BELOW
+    if order == ABOVE:
+        reduce_headroom(net, net.numbers, peak, synapse, cells.test)
+        if cells.tolerance:
+            reduce_headroom(net, net.shadows, peak, synapse, cells.test_shadows)
+    elif order == DOUBT:
+        place.cell = UNKNOWN
+
+
+@helper
+def _step(net: Net, cells: Cells, trail: Trail, place: Row) -> None:
+    if place.phase == _ENTER:
+        _enter(net, cells, trail, place)
+    elif place.phase == _SEPARATE:
+        _separate(net, cells, trail, place)
+    elif place.phase == _CHECK:
+        _check(net, cells, place)
+    elif place.phase == _SILENCE:
+        _silence(net, place)
+    elif place.phase == _NEXT_PEAK:
+        _next_peak(net, place)
+    else:
+        _sum_peak(net, cells, trail, place)
 
 
 @subroutine
 def _report(net: Net, cells: Cells, cell: int, leaves: Leaves, index: int) -> bool:
+    """Write a final cell's results. Return whether there is room for another."""
     for axis in range(cells.rows.shape[1]):
+        never = np.inf if axis == 0 else 0
         for k, neuron in enumerate(net.outputs):
+            fires = net.fires[neuron]
             if leaves.maps.shape[1]:
-                silent = np.inf if axis == 0 else 0
-                leaves.maps[index, k, axis] = (
-                    net.numbers.forms[neuron, axis] if net.fires[neuron] else silent
-                )
+                leaves.maps[index, k, axis] = net.numbers.forms[neuron, axis] if fires else never
             if leaves.map_shadows.shape[1]:
-                leaves.map_shadows[index, k, axis] = (
-                    net.shadows.forms[neuron, axis] if net.fires[neuron] else -1
-                )
+                shadow = net.shadows.forms[neuron, axis] if fires else -1
+                leaves.map_shadows[index, k, axis] = shadow
     return report(cells, cell, net.causal, leaves, index)
 
 
+@helper
+def _skip_same_pattern(net: Net, trail: Trail, place: Row) -> None:
+    """Drop the choices among the last neuron's peaks, which all lead to the pattern just found."""
+    while place.depth > trail.floor:
+        latest = trail.saved[place.depth - 1]
+        if latest.neuron != len(net.entry_cells) - 1 or latest.phase != _SUM_PEAK:
+            return
+        place.depth -= 1
+        trail.path[place.depth] = 0
+
+
+@helper
+def _resume(net: Net, trail: Trail, place: Row) -> None:
+    """Move to the second branch of the latest choice."""
+    choice = place.depth - 1
+    trail.saved[-1] = trail.saved[choice]  # which is `place`
+    copy_headroom(net, choice, -1)
+    net.serial[0] += 1
+    if place.phase == _SEPARATE:
+        net.causal[place.synapse - 1] = False
+
+
+@helper
+def _has_room(net: Net, cells: Cells, place: Row) -> bool:
+    """Whether the stack has two slots for every cut that one step may make."""
+    fan_in = mark(net, place.neuron, SPIKE) - net.starts[place.neuron]
+    return place.cell + 2 * fan_in + 16 <= len(cells.rows)
+
+
 @subroutine
-def _walk(
-    net: Net, cells: Cells, cell: int, trail: Trail, leaves: Leaves, forced: Array
-) -> tuple[int, int, int, int]:
-    count, phase = len(net.entries), _ENTER
-    neuron = at = peak = depth = found = serial = 0
-    for step in range(1 << 62):
-        if cell == UNKNOWN:
-            return UNSURE, depth, found, neuron
-        if cell == EMPTY or neuron == count:
-            go_on = cell == EMPTY or _report(net, cells, cell, leaves, found)
-            found += cell != EMPTY
-            # Unless the cells are wanted, one is enough for the last neuron's causal set.
-            last = (count - 1, _ORDER) if cell != EMPTY and not len(leaves.rows) else (-1, -1)
-            while (
-                depth > trail.floor
-                and (trail.saved[depth - 1, 1], trail.saved[depth - 1, 2]) == last
-            ):
-                depth -= 1
-                trail.path[depth] = 0
-            depth = go_back(trail, depth)
-            if not depth:
-                return FINISHED, depth, found, neuron
-            if not go_on or found >= trail.budget or step > _WORK + 4 * len(net.causal):
-                return PAUSED, depth, found, neuron
-            cell, neuron, phase, at, peak = trail.saved[depth - 1]
-            _copy_peak(net, depth - 1, -1)
-            serial += 1
-            if phase == _SEPARATE:
-                net.causal[at - 1] = False
+def _walk(net: Net, cells: Cells, trail: Trail, leaves: Leaves, place: Row) -> tuple[int, int]:
+    """Return how the walk ended, and how many cells it found."""
+    found = steps = 0
+    while place.cell != UNKNOWN:
+        steps += 1
+        if place.cell != EMPTY and place.neuron < len(net.entry_cells):
+            if not _has_room(net, cells, place):
+                return FULL, found
+            _step(net, cells, trail, place)
             continue
-        begin, stop = net.starts[neuron], mark(net, neuron, OWN)
-        if cell + 2 * (stop - begin) + 16 > len(cells.rows):
-            break
-        where = ABOVE
-        if phase == _ENTER:
-            serial += neuron > 0 and cell != net.entries[neuron - 1]
-            remaining, net.entries[neuron] = bound(net, cells, cell, serial, neuron), cell
-            earliest, latest = net.bounds[stop + EARLIEST, 0], net.bounds[stop + LATEST, 0]
-            if earliest == np.inf:
-                net.fires[neuron], neuron = False, neuron + 1
-            elif not remaining and latest < np.inf:
-                fire(net, cells, neuron)
-                neuron += 1
-            elif stop <= len(forced):
-                phase = _CHECK if _set_causal(net, neuron, forced) else _SILENCE
-                cell = duplicate(cells, cell, cell + 1)
-            else:
-                where = ABOVE if latest < np.inf else _slope_side(net, cells, neuron, False)
-                second = False
-                if where == BELOW:  # it may stay silent
-                    fork(cells, cell)
-                    second, depth = choose(trail, depth, cell, (neuron, _SILENCE, 0, 0)), depth + 1
-                    cell += 2 - second
-                else:
-                    cell = duplicate(cells, cell, cell + 1)
-                phase, at = _SILENCE if second else _SEPARATE, begin
-                if remaining and not second:
-                    cell = _within_bounds(net, cells, cell, neuron, FREE)
-        elif phase == _SEPARATE and at < stop:
-            if net.undecided[at]:
-                where = _compare(net, cells, cell, stop + FREE, at)
-                if where == BOTH:
-                    split(cells, cell, size_of(net, stop + FREE) + size_of(net, at), (0, 0))
-                    second, depth = (
-                        choose(trail, depth, cell, (neuron, phase, at + 1, 0)),
-                        depth + 1,
-                    )
-                    cell, where = cell + 2 - second, BELOW if second else ABOVE
-                net.causal[at] = where == ABOVE
-            at += 1
-        elif phase in (_SEPARATE, _CHECK):
-            cell, phase, peak = _where_causal(net, cells, cell, neuron), _NEXT_PEAK, begin
-        elif phase == _SILENCE:
-            net.fires[neuron], phase, peak = _set_causal(net, neuron, forced[:0]), _NEXT_PEAK, begin
-        elif phase == _NEXT_PEAK:
-            if peak == stop:
-                neuron, phase = neuron + 1, _ENTER
-            elif (
-                net.undecided[peak] and net.numbers.weights[peak] < 0 and _counts(net, neuron, peak)
-            ):
-                _set_peak(net.numbers, neuron)
-                _set_peak(net.shadows, neuron)
-                phase, at = _ORDER, begin
-            else:
-                peak += 1
-        elif at < stop:
-            where = _order(net, cells, cell, neuron, peak, at)
-            if where == BOTH:
-                split(cells, cell, size_of(net, peak) + size_of(net, at), (0, 0))
-                _copy_peak(net, -1, depth)
-                second, depth = choose(trail, depth, cell, (neuron, phase, at + 1, peak)), depth + 1
-                cell, where = cell + 2 - second, BELOW if second else ABOVE
-            if where == ABOVE:
-                _lower_peak(net, net.numbers, peak, at, cells.test)
-                if cells.tolerance:
-                    _lower_peak(net, net.shadows, peak, at, cells.test_shadows)
-            at += 1
-        else:
-            cell, phase, peak = (
-                _where_below_threshold(net, cells, cell, neuron, peak),
-                _NEXT_PEAK,
-                peak + 1,
-            )
-        cell = UNKNOWN if where == DOUBT else cell
-    return FULL, depth, found, neuron
+        room_for_more = True
+        if place.cell != EMPTY:
+            room_for_more = _report(net, cells, place.cell, leaves, found)
+            found += 1
+            if not len(leaves.rows):  # only patterns are wanted, not the cells
+                _skip_same_pattern(net, trail, place)
+        place.depth = go_back(trail, place.depth)
+        if not place.depth:
+            return FINISHED, found
+        if not room_for_more or found >= trail.budget or steps > _STEPS + 4 * len(net.causal):
+            return PAUSED, found
+        _resume(net, trail, place)
+    return UNSURE, found
 
 
 @kernel
-def walk(
-    net: Net, cells: Cells, cell: int, trail: Trail, leaves: Leaves, forced: Array
-) -> tuple[int, int, int, int]:
-    """Walk on from the trail. Return how that ended, the depth, the cells found and the neuron.
-
-    `forced` is the beginning of a pattern, to which the walk keeps.
-    """
-    return _walk(
-        by_reference(net),
-        by_reference(cells),
-        cell,
-        by_reference(trail),
-        by_reference(leaves),
-        forced,
-    )
+def walk(net: Net, cells: Cells, root: int, trail: Trail, leaves: Leaves) -> Outcome:
+    """Replay the trail from the root cell, and walk on from there."""
+    place = trail.saved[-1]  # no choice needs this slot; it is all zeros, so the phase is _ENTER
+    place.cell = root
+    ending, found = _walk(net, cells, trail, leaves, place)
+    return Outcome(ending=ending, depth=place.depth, found=found, stage=place.neuron)

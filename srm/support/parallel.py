@@ -110,8 +110,9 @@ def _dask_workers(function: Callable[[Any], Any], client: Any) -> Workers:
 def _pool_workers(function: Callable[[Any], Any], pool: Executor) -> Workers:
     size = getattr(pool, "_max_workers", None) or thread_count(None)
     if isinstance(pool, ThreadPoolExecutor):
-        return Workers(functools.partial(pool.submit, function), size)
-    return Workers(functools.partial(pool.submit, _call_pickled, pickle.dumps(function)), size)
+        return Workers(lambda task: pool.submit(function, task), size)
+    pickled = pickle.dumps(function)
+    return Workers(lambda task: pool.submit(_call_pickled, pickled, task), size)
 
 
 def _call(function: Callable[[Task], Result], task: Task) -> Result:

@@ -111,13 +111,10 @@ class ReluProblem(Problem):
             terms, bias = _registers(node)
             squares = bias**2  # rounding errors are taken to be independent
             for source, weights in terms:
-                squares += (
-                    ops.transform(weights, np.square) @ neuron_sizes[self.rows_of(source)] ** 2
-                )
+                span = self.rows_of(source)
+                squares += ops.transform(weights, np.square) @ neuron_sizes[span] ** 2
                 targets, sources, values = _entries(weights)
-                synapses.append(
-                    np.stack([targets + registers, sources + self.firsts[source], values])
-                )
+                synapses.append(np.stack([targets + registers, sources + span.start, values]))
             sizes.append(np.sqrt(squares))
             if isinstance(node, Maximum):
                 member_counts.append(np.diff(node.members.indptr))
@@ -144,11 +141,11 @@ class ReluProblem(Problem):
         )
 
     def must_restart(self, task: Task, outcome: Outcome) -> bool:
-        """A doubt on the way to a task's cells is not one of its branches, so it cannot split off."""
+        """A doubt above the task's path would give a branch that reaches beyond the task."""
         return outcome.ending == UNSURE and outcome.depth < len(task.path)
 
     def retry(self, branch: Task, net: Net, outcome: Outcome) -> Task:
-        """Every method makes the same choices, so the branch's path is all that it needs."""
+        """Every method makes the same choices, so the branch's path is enough."""
         return branch
 
     def pattern_digests(self, patterns: Array) -> set[bytes]:

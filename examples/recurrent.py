@@ -20,7 +20,7 @@ def show(name, network, duration):
 cuba = show("cuba", networks.cuba(), duration=1000)
 brunel = show("brunel", networks.brunel(poisson=True), duration=100)
 
-# Brian2 and NEST find about 5.5 Hz and 38 Hz in these networks.
+# Both networks are chaotic, so their rates are fixed only within a range.
 assert 5 < cuba["cells"] < 6.2
 assert 35 < brunel["excitatory"] < 42
 assert 35 < brunel["inhibitory"] < 42

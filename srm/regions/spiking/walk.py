@@ -200,22 +200,6 @@ def _sum_peak(net: Net, cells: Cells, trail: Trail, place: Row) -> None:
         place.cell = UNKNOWN
 
 
-@helper
-def _step(net: Net, cells: Cells, trail: Trail, place: Row) -> None:
-    if place.phase == _ENTER:
-        _enter(net, cells, trail, place)
-    elif place.phase == _SEPARATE:
-        _separate(net, cells, trail, place)
-    elif place.phase == _CHECK:
-        _check(net, cells, place)
-    elif place.phase == _SILENCE:
-        _silence(net, place)
-    elif place.phase == _NEXT_PEAK:
-        _next_peak(net, place)
-    else:
-        _sum_peak(net, cells, trail, place)
-
-
 @subroutine
 def _report(net: Net, cells: Cells, cell: int, leaves: Leaves, index: int) -> bool:
     """Write a final cell's results. Return whether there is room for another."""
@@ -260,30 +244,12 @@ def _has_room(net: Net, cells: Cells, place: Row) -> bool:
     return place.cell + 2 * fan_in + 16 <= len(cells.rows)
 
 
-@subroutine
-def _walk(net: Net, cells: Cells, trail: Trail, leaves: Leaves, place: Row) -> tuple[int, int]:
-    """Return how the walk ended, and how many cells it found."""
-    found = steps = 0
-    while place.cell != UNKNOWN:
-        steps += 1
-        if place.cell != EMPTY and place.neuron < len(net.entry_cells):
-            if not _has_room(net, cells, place):
-                return FULL, found
-            _step(net, cells, trail, place)
-            continue
-        room_for_more = True
-        if place.cell != EMPTY:
-            room_for_more = _report(net, cells, place.cell, leaves, found)
-            found += 1
-            if not len(leaves.rows):  # only patterns are wanted, not the cells
-                _skip_same_pattern(net, trail, place)
-        place.depth = go_back(trail, place.depth)
-        if not place.depth:
-            return FINISHED, found
-        if not room_for_more or found >= trail.budget or steps > _STEPS + 4 * len(net.causal):
-            return PAUSED, found
-        _resume(net, trail, place)
-    return UNSURE, found
+@helper
+def _end_branch(net: Net, trail: Trail, leaves: Leaves, place: Row) -> None:
+    """Go back to the latest choice that has a branch left. The depth is 0 if there is none."""
+    if place.cell != EMPTY and not len(leaves.rows):  # only patterns are wanted, not the cells
+        _skip_same_pattern(net, trail, place)
+    place.depth = go_back(trail, place.depth)
 
 
 @kernel
@@ -291,5 +257,32 @@ def walk(net: Net, cells: Cells, root: int, trail: Trail, leaves: Leaves) -> Out
     """Replay the trail from the root cell, and walk on from there."""
     place = trail.saved[-1]  # no choice needs this slot; it is all zeros, so the phase is _ENTER
     place.cell = root
-    ending, found = _walk(net, cells, trail, leaves, place)
-    return Outcome(ending=ending, depth=place.depth, found=found, stage=place.neuron)
+    found = steps = 0
+    while place.cell != UNKNOWN:
+        steps += 1
+        if place.cell == EMPTY or place.neuron == len(net.entry_cells):
+            room_for_more = True
+            if place.cell != EMPTY:
+                room_for_more = _report(net, cells, place.cell, leaves, found)
+                found += 1
+            _end_branch(net, trail, leaves, place)
+            if not place.depth:
+                return Outcome(FINISHED, place.depth, found, place.neuron)
+            if not room_for_more or found >= trail.budget or steps > _STEPS + 4 * len(net.causal):
+                return Outcome(PAUSED, place.depth, found, place.neuron)
+            _resume(net, trail, place)
+        elif not _has_room(net, cells, place):
+            return Outcome(FULL, place.depth, found, place.neuron)
+        elif place.phase == _ENTER:
+            _enter(net, cells, trail, place)
+        elif place.phase == _SEPARATE:
+            _separate(net, cells, trail, place)
+        elif place.phase == _CHECK:
+            _check(net, cells, place)
+        elif place.phase == _SILENCE:
+            _silence(net, place)
+        elif place.phase == _NEXT_PEAK:
+            _next_peak(net, place)
+        else:
+            _sum_peak(net, cells, trail, place)
+    return Outcome(UNSURE, place.depth, found, place.neuron)

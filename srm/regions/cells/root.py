@@ -1,12 +1,15 @@
 """A new stack of cells, which holds the whole domain."""
 
+import functools
 import itertools
 
 import numpy as np
 
+from srm.regions.cells.arithmetic import PRIME
 from srm.regions.cells.tables import MAX_VERTICES, NO_ROW, Cells
-from srm.regions.domain import Domain, fractions, shadows
+from srm.regions.domain import Domain, fractions
 from srm.regions.tasks import Method
+from srm.support.jit import Array
 
 _TOLERANCE = 2.0**-34
 
@@ -16,11 +19,7 @@ def new_stack(domain: Domain, width: int, method: Method, free_slots: int) -> tu
     exact = method == Method.FRACTIONS
     by_vertices = method == Method.VERTICES
     number = object if exact else np.float64
-    identity = np.eye(width, dtype=np.int64)
-    bounded_below = 1 + np.flatnonzero(domain.finite >= 1)
-    bounded_above = 1 + np.flatnonzero(domain.finite == 2)
-    one = identity[0]
-    faces = np.vstack([identity[bounded_below], one - identity[bounded_above], one])
+    faces = _faces(tuple(domain.finite.tolist()), width)
     root = len(faces) - 1
     slots = len(faces) + free_slots
     columns = MAX_VERTICES if by_vertices else width
@@ -45,21 +44,37 @@ def new_stack(domain: Domain, width: int, method: Method, free_slots: int) -> tu
         tolerance=0.0 if exact else _TOLERANCE,
     )
     cells.rows[: len(faces)] = faces.tolist()  # Python's integers, since fractions outgrow NumPy's
-    cells.shadows[: len(faces)] = shadows(faces * 1.0)
+    cells.shadows[: len(faces)] = faces % PRIME
     if by_vertices:
         _add_corners(cells, root)
     else:  # the vertex is the origin, and the edges run along the axes
-        cells.frames[root] = fractions(identity * 1.0) if exact else identity
+        bounded_below = 1 + np.flatnonzero(domain.finite)
+        cells.frames[root] = fractions(np.eye(width)) if exact else np.eye(width)
         cells.tight[root] = NO_ROW
         cells.tight[root, bounded_below] = np.arange(len(bounded_below))
     return cells, root
 
 
+@functools.lru_cache(maxsize=8)
+def _faces(finite_ends: tuple[int, ...], width: int) -> Array:
+    """Return the forms x for each lower end, 1 − x for each upper end, and last the constant 1."""
+    one, *coordinates = np.eye(width, dtype=np.int64)
+    axes = list(zip(coordinates, finite_ends, strict=False))
+    lower = [x for x, ends in axes if ends >= 1]
+    upper = [one - x for x, ends in axes if ends == 2]
+    return np.array([*lower, *upper, one])
+
+
+@functools.cache
+def _unit_cube(dimensions: int) -> tuple[Array, Array]:
+    """Return its corners as columns, and the faces through each corner as bits."""
+    corners = np.array(list(itertools.product((0, 1), repeat=dimensions)))
+    return corners.T, np.hstack([1 - corners, corners]) @ (1 << np.arange(2 * dimensions))
+
+
 def _add_corners(cells: Cells, root: int) -> None:
-    """Give the root cell the vertices of the unit cube."""
-    corners = np.array(list(itertools.product((0, 1), repeat=cells.rows.shape[1] - 1)))
-    bits = 1 << np.arange(root)
-    cells.plane_bits[:root] = bits
-    cells.vertex_counts[root] = len(corners)
-    cells.frames[root, 1:, : len(corners)] = corners.T
-    cells.tight[root, : len(corners)] = np.hstack([1 - corners, corners]) @ bits
+    corners, planes = _unit_cube(cells.rows.shape[1] - 1)
+    cells.plane_bits[:root] = 1 << np.arange(root)
+    cells.vertex_counts[root] = len(planes)
+    cells.frames[root, 1:, : len(planes)] = corners
+    cells.tight[root, : len(planes)] = planes

@@ -64,13 +64,14 @@ class ReluProblem(Problem):
         while not mapped and nodes and _kind(list(nodes.values())[-1]) == LINEAR:
             nodes.popitem()  # a last, linear layer makes no cuts
         kinds = np.array([LINEAR, *map(_kind, nodes.values())])
-        layers = np.cumsum([0, len(inputs), *(self.sizes[name] for name in nodes)])
+        layers = np.array([0, len(inputs), *(self.sizes[name] for name in nodes)]).cumsum()
         neurons = layers[-1]
         float_inputs = floats(inputs)
         wiring = self._wire(nodes, input_sizes=np.abs(float_inputs).sum(axis=1))
-        starts = np.searchsorted(wiring.sources, np.arange(neurons + 1))
-        skips = (np.diff(wiring.targets) != 1) & (np.diff(wiring.sources) == 0)
-        consecutive = np.diff(starts) > 0
+        starts = wiring.sources.searchsorted(np.arange(neurons + 1))
+        same_source = wiring.sources[1:] == wiring.sources[:-1]
+        skips = same_source & (wiring.targets[1:] != wiring.targets[:-1] + 1)
+        consecutive = starts[1:] > starts[:-1]
         consecutive[wiring.sources[1:][skips]] = False
         residues = _numbers(shadows, inputs, wiring)
 
@@ -114,7 +115,7 @@ class ReluProblem(Problem):
                 span = self.rows_of(source)
                 squares += ops.transform(weights, np.square) @ neuron_sizes[span] ** 2
                 targets, sources, values = _entries(weights)
-                synapses.append(np.stack([targets + registers, sources + span.start, values]))
+                synapses.append(np.array([targets + registers, sources + span.start, values]))
             sizes.append(np.sqrt(squares))
             if isinstance(node, Maximum):
                 member_counts.append(np.diff(node.members.indptr))
@@ -127,7 +128,7 @@ class ReluProblem(Problem):
             neuron_sizes = np.concatenate([neuron_sizes, layer_sizes])
             biases.append(bias)
             registers += len(bias)
-        targets, sources, weights = np.hstack(synapses)
+        targets, sources, weights = np.concatenate(synapses, axis=1)
         order = np.lexsort((targets, sources))  # equal pairs stay apart, since a sum would round
         padding = np.zeros(LANES)
         return _Wiring(
@@ -216,7 +217,13 @@ def _recoded(coding: Any, origin: Any, gain: Any, new_origin: Any, new_gain: Any
 
 
 def _kind(node: Unit | Maximum) -> int:
-    return POOL if isinstance(node, Maximum) else LINEAR if np.all(node.slope == 1) else RECTIFIED
+    return (
+        POOL
+        if isinstance(node, Maximum)
+        else LINEAR
+        if np.equal(node.slope, 1).all()
+        else RECTIFIED
+    )
 
 
 def _first_largest(pool: Maximum, values: Array, maxima: Array) -> Array:

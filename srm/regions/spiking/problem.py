@@ -1,6 +1,7 @@
 """A single-spike network, as the tables of the walk over its causal patterns."""
 
 import math
+import statistics
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
@@ -68,7 +69,7 @@ class SpikingProblem(Problem):
     def _origins_and_gains(self, codings: Any) -> Array:
         counts = [self.sizes[coding.population] for coding in codings]
         parts = [
-            np.stack([np.full(count, coding.origin), np.full(count, coding.gain)])
+            np.array([np.full(count, coding.origin), np.full(count, coding.gain)])
             for coding, count in zip(codings, counts, strict=True)
         ]
         return np.hstack(parts)
@@ -81,7 +82,7 @@ class SpikingProblem(Problem):
             targets, sources, weights, delays = _stored_synapses(projection)
             targets = targets + self.firsts[projection.target]
             sources = sources + self.firsts[projection.source]
-            parts.append(np.stack([targets, sources, weights, delays]))
+            parts.append(np.array([targets, sources, weights, delays]))
         marks = np.zeros((4, len(neurons), MARKS))
         marks[0] = neurons[:, None]
         marks[1, :, SPIKE] = neurons
@@ -98,7 +99,9 @@ class SpikingProblem(Problem):
         """Return a power of two near the time that a neuron takes to reach its threshold."""
         slopes = np.add.reduceat(np.abs(self.weights), self.starts[:-1])
         waits = self.thresholds / np.maximum(slopes, 1e-100)
-        return 2.0 ** math.ceil(math.log2(min(np.median(waits), 1e6 * waits.min())))
+        return 2.0 ** math.ceil(
+            math.log2(min(statistics.median(waits.tolist()), 1e6 * waits.min()))
+        )
 
     def _source_forms(self, domain: Domain) -> Array:
         """Return the exact forms of the sources' times. The neurons' are still zero."""

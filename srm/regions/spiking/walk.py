@@ -252,9 +252,8 @@ def _end_branch(net: Net, trail: Trail, leaves: Leaves, place: Row) -> None:
     place.depth = go_back(trail, place.depth)
 
 
-@kernel
-def walk(net: Net, cells: Cells, root: int, trail: Trail, leaves: Leaves) -> Outcome:
-    """Replay the trail from the root cell, and walk on from there."""
+@subroutine
+def _walk(net: Net, cells: Cells, root: int, trail: Trail, leaves: Leaves) -> Outcome:
     place = trail.saved[-1]  # no choice needs this slot; it is all zeros, so the phase is _ENTER
     place.cell = root
     found = steps = 0
@@ -286,3 +285,9 @@ def walk(net: Net, cells: Cells, root: int, trail: Trail, leaves: Leaves) -> Out
         else:
             _sum_peak(net, cells, trail, place)
     return Outcome(UNSURE, place.depth, found, place.neuron)
+
+
+@kernel
+def walk(net: Net, cells: Cells, root: int, trail: Trail, leaves: Leaves) -> Outcome:
+    """Replay the trail from the root cell, and walk on from there."""
+    return _walk(net, cells, root, trail, leaves)  # a subroutine has no reference counting

@@ -81,7 +81,7 @@ def _read_calibration(
     import math
 
     from srm_cli.samples import read_samples
-    from srm_converters.sources import open_source
+    from srm_converters.frontends.sources import open_source
 
     front = open_source(source)
     names = front.input_names(1 if shape else None)

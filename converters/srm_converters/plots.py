@@ -8,32 +8,51 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import srm
-from srm_converters.conversion import trace
-from srm_converters.domain import describe_inputs
-from srm_converters.sources import open_source
+from srm.relu.constructions import construction_with
+from srm_converters.conversion.domain import describe_inputs, graph_inputs
+from srm_converters.conversion.pipeline import trace
+from srm_converters.frontends.sources import open_source
 
 _POINTS = 2000  # drawn per population
 _PANELS = 12
 
 
 def activations(model: srm.Model, source: Any, x: Any) -> Figure:
-    """Draw up to twelve populations, each with its largest error, for a few samples `x`."""
+    """Plot the values that spikes stand for against the source's activations.
+
+    Args:
+        model: A model from `convert`.
+        source: The network that it was converted from.
+        x: A small batch of inputs.
+
+    Returns:
+        A figure with a panel for each population, or for twelve spread over a deeper model. A
+        panel's title gives its largest error.
+
+    Example:
+        >>> import torch
+        >>> from srm_converters import convert, plots
+        >>> source = torch.nn.Linear(3, 2)
+        >>> model = convert(source, input_range=(0, 1))
+        >>> len(plots.activations(model, source, torch.rand(4, 3)).axes)
+        1
+    """
     if not isinstance(model, srm.Model):
         raise srm.InputError(f"activations takes a Model, not {type(model).__name__}")
-    front, batches = open_source(source), model.batches(x)
+    frontend = open_source(source)
+    batches = model.batches(x)
     shapes = [encoder.shape for encoder in model.encoders]
     bounds = {encoder.population: (encoder.low, encoder.high) for encoder in model.encoders}
-    domains = describe_inputs(front, shapes, bounds, None)
+    domains = describe_inputs(frontend, shapes, bounds, None)
     samples = [batch.reshape(len(batch), -1) for batch in batches.values()]
-    graph, _ = trace(front, domains, samples, native=bool(np.all(model.encoders[0].gain < 0)))
+    construction = construction_with(float(np.max(model.encoders[0].gain)))
+    graph, _ = trace(frontend, domains, samples, construction.native)
     times = model.spikes(batches)
     shown = np.unique(np.linspace(0, len(graph.nodes) - 1, _PANELS).round())
     columns = min(len(shown), 4)
     rows = math.ceil(len(shown) / columns)
     figure = plt.figure(figsize=(3 * columns, 2.8 * rows + 0.4), layout="constrained")
-    inputs = {d.node: d.normalised(values) for d, values in zip(domains, samples, strict=True)}
-    for index, (node, _, expected) in enumerate(graph.evaluate(inputs)):
-        name = graph.names[node]
+    for index, (name, _, expected) in enumerate(graph.evaluate(graph_inputs(domains, samples))):
         if name not in model.windows or times[name].shape != expected.shape:
             raise srm.InputError("the model was not converted from this source")
         if index in shown:

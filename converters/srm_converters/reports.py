@@ -96,7 +96,24 @@ class _Tally:
 def report(
     model: srm.Model, x: Any = None, threads: int | None = None, *, progress: Progress | None = None
 ) -> Report:
-    """Describe a model by population. With a batch `x`, simulate it and count the spikes too."""
+    """Describe a model by population. With a batch `x`, simulate it and count the spikes too.
+
+    Args:
+        model: Any `srm.Model`.
+        x: A batch of inputs. Without one, the report has only sizes and windows.
+        threads: How many threads simulate.
+        progress: A function that is told of the samples done.
+
+    Returns:
+        A row for each population. It prints as a table.
+
+    Example:
+        >>> import torch
+        >>> from srm_converters import convert, report
+        >>> model = convert(torch.nn.Linear(3, 2), input_range=(0, 1))
+        >>> report(model).total("neurons")  # three inputs, two outputs and a clock
+        6
+    """
     if not isinstance(model, srm.Model):
         raise srm.InputError(f"report takes a Model, not {type(model).__name__}")
     network = model.network

@@ -10,7 +10,7 @@ from srm.support import checks
 from srm.support.checks import Array
 from srm.support.parallel import Progress
 from srm.support.text_tables import render
-from srm_converters.sources import open_source
+from srm_converters.frontends.sources import open_source
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,8 +62,26 @@ def verify(
 ) -> Verification:
     """Simulate the batch `x`, run the source on it, and compare.
 
-    A torch module runs in float64, and an ONNX model in ONNX Runtime at its own precision, which
-    sets the default `tolerance`.
+    A torch module runs in float64, and an ONNX model in ONNX Runtime at its own precision.
+
+    Args:
+        model: A model from `convert`.
+        source: The network that it was converted from.
+        x: A batch of inputs.
+        tolerance: The largest error that passes, relative to the source's largest output. The
+            default is 1e-6 for a float64 source and 1e-4 for a float32 one.
+        threads: How many threads simulate.
+        progress: A function that is told of the samples done.
+
+    Returns:
+        The errors, and whether they `passed`.
+
+    Example:
+        >>> import torch
+        >>> from srm_converters import convert, verify
+        >>> source = torch.nn.Linear(3, 2)
+        >>> verify(convert(source, input_range=(0, 1)), source, torch.rand(4, 3)).passed
+        True
     """
     if not isinstance(model, srm.Model):
         raise srm.InputError(f"verify takes a Model, its source and samples, not {type(model)}")
@@ -73,9 +91,9 @@ def verify(
     outputs = model.outputs(batches, threads, progress=progress)
     if not len(outputs[0]):
         raise srm.InputError("verify needs at least one sample")
-    front = open_source(source)
-    front.input_names(len(batches))
-    expected = front.run([batches[e.population].reshape(-1, *e.shape) for e in model.encoders])
+    frontend = open_source(source)
+    frontend.input_names(len(batches))
+    expected = frontend.run([batches[e.population].reshape(-1, *e.shape) for e in model.encoders])
     shapes = [[y.shape[1:] for y in side] for side in (outputs, expected)]
     if [y.size for y in outputs] != [y.size for y in expected]:
         raise srm.InputError(f"the model gives outputs {shapes[0]}, but the source {shapes[1]}")

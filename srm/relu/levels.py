@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from srm._model.coding import Encoder
 from srm._network.convolution import Convolution
-from srm.relu.units import Maximum, Unit, Units
+from srm.relu.graph import Maximum, Unit
+from srm.relu.units import Units
 from srm.support.checks import Array
 
 _CLIPS = np.array(

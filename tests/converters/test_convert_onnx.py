@@ -13,7 +13,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 import srm
 from srm_converters import convert, verify
-from srm_converters.onnx_ops import OPERATIONS
+from srm_converters.frontends.onnx.operations import OPERATIONS
 
 # What does not convert, then where ONNX Runtime itself departs from the examples.
 LEFT_OUT = "training|tf_crop|cast|scatter.*_(duplicate|reduction|add|multiply|max|min)" + (

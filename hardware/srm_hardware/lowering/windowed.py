@@ -15,7 +15,8 @@ from scipy import sparse
 import srm
 from srm._network import weights as ops
 from srm.relu import levels
-from srm.relu.units import Maximum, Unit, Units, read_units, sources_of
+from srm.relu.graph import Maximum, Unit, sources_of
+from srm.relu.units import Units, read_units
 from srm.support.checks import Array
 from srm_hardware.errors import ExportError
 from srm_hardware.lowering.wiring import Wiring

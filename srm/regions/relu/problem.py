@@ -15,7 +15,8 @@ from srm.regions.problem import Problem, digests
 from srm.regions.relu.tables import LINEAR, PLACE, POOL, RECTIFIED, Net, Numbers
 from srm.regions.relu.walk import walk
 from srm.regions.tasks import Method, Task
-from srm.relu.units import Maximum, Unit, read_units
+from srm.relu.graph import Maximum, Unit
+from srm.relu.units import read_units
 from srm.support.checks import Array
 from srm.support.simd import LANES
 

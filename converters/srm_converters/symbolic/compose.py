@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,13 @@ from scipy import sparse
 from srm import Convolution
 from srm._network.weights import Weights, stored
 from srm.support.checks import Array
+
+
+class Selection(NamedTuple):
+    """A matrix that only picks and scales: result k is factors[k] · values[indices[k]]."""
+
+    indices: Array  # -1 where the result is 0
+    factors: Array
 
 
 def cost(weights: Weights) -> int:
@@ -25,16 +33,18 @@ def selection(indices: Array, width: int, factors: Array | float = 1.0) -> spars
     return sparse.csr_array((values, indices[used], starts), (len(indices), width))
 
 
-def as_selection(weights: Weights) -> tuple[Array, Array] | None:
+def as_selection(weights: Weights) -> Selection | None:
     """Return the indices and factors of a sparse matrix with at most one entry per row."""
     if not isinstance(weights, sparse.csr_array):
         return None
     lengths = np.diff(weights.indptr)
     if lengths.max() > 1:
         return None
-    indices, factors = np.full(len(lengths), -1), np.zeros(len(lengths))
-    indices[lengths > 0], factors[lengths > 0] = weights.indices, weights.data
-    return indices, factors
+    indices = np.full(len(lengths), -1)
+    indices[lengths > 0] = weights.indices
+    factors = np.zeros(len(lengths))
+    factors[lengths > 0] = weights.data
+    return Selection(indices, factors)
 
 
 def compose(outer: Weights, inner: Weights, budget: float) -> Weights | None:
@@ -54,18 +64,20 @@ def compose(outer: Weights, inner: Weights, budget: float) -> Weights | None:
 
 def _per_channel(factors: Array, wired: Array) -> Array | None:
     """Return each channel's factor, if all of its wired positions agree."""
-    factors, wired = factors.reshape(len(factors), -1), wired.reshape(len(wired), -1)
+    factors = factors.reshape(len(factors), -1)
+    wired = wired.reshape(len(wired), -1)
     first = factors[np.arange(len(factors)), wired.argmax(axis=1)] * wired.any(axis=1)
     return first if ((factors == first[:, None]) | ~wired).all() else None
 
 
-def _follow(grid: Array, picks: tuple[Array, Array]) -> tuple[Array, Array | None]:
+def _follow(grid: Array, picks: Selection) -> tuple[Array, Array | None]:
     """Send a convolution's neurons through a selection. Return them and the channels' factors."""
-    moved = np.where(grid >= 0, picks[0][grid], -1)
-    return moved, _per_channel(picks[1][grid], moved >= 0)
+    moved = np.where(grid >= 0, picks.indices[grid], -1)
+    return moved, _per_channel(picks.factors[grid], moved >= 0)
 
 
 def _after_selection(convolution: Convolution, inner: Weights) -> Convolution | None:
+    """Return convolution @ inner, if `inner` only picks values and scales whole channels."""
     if (picks := as_selection(inner)) is None:
         return None
     sources, factors = _follow(convolution.source_grid(), picks)
@@ -87,6 +99,7 @@ def _after_selection(convolution: Convolution, inner: Weights) -> Convolution | 
 
 
 def _before_selection(convolution: Convolution, outer: Weights) -> Convolution | None:
+    """Return outer @ convolution, if `outer` only moves values and scales whole channels."""
     if isinstance(outer, np.ndarray) or (picks := as_selection(outer.T.tocsr())) is None:  # type: ignore[union-attr]
         return None
     targets, factors = _follow(convolution.target_grid(), picks)
@@ -102,4 +115,5 @@ def _before_selection(convolution: Convolution, outer: Weights) -> Convolution |
 
 
 def _unless_plain(wiring: Array, count: int) -> Array | None:
+    """Return None, a convolution's default, for wiring that lists all neurons in order."""
     return None if np.array_equal(wiring.ravel(), np.arange(count)) else wiring

@@ -14,10 +14,11 @@ from onnx import helper, numpy_helper
 
 from srm import InputError
 from srm.support.checks import Array
-from srm_converters.nonlinear_ops import Headed
-from srm_converters.onnx_ops import OPERATIONS, ROLES, Call
-from srm_converters.tensor import Tensor, Unsupported, constant
-from srm_converters.tracing import ConversionError, Shape, Step, interpret
+from srm_converters.errors import ConversionError
+from srm_converters.frontends.onnx.operations import OPERATIONS, ROLES, Call
+from srm_converters.symbolic.nonlinear import Headed
+from srm_converters.symbolic.tensor import Tensor, Unsupported, constant
+from srm_converters.symbolic.tracing import Shape, Step, interpret
 
 _STANDARD = ("", "ai.onnx")
 _CHUNK_VALUES = 1 << 18  # of input per call of the source

@@ -9,7 +9,7 @@ import numpy as np
 from srm import InputError
 from srm.support import checks
 from srm.support.checks import Array
-from srm_converters.tracing import Shape
+from srm_converters.symbolic.tracing import Shape
 
 _MAX_VALUES = 1 << 24  # of input that are kept
 

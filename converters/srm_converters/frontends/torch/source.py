@@ -15,11 +15,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from srm import InputError
 from srm.support.checks import Array
-from srm_converters.nonlinear_ops import Headed
-from srm_converters.tensor import Tensor, Unsupported, constant
-from srm_converters.torch_ops import OPERATIONS, ROLES, Call
-from srm_converters.torch_recording import record, tensors_in
-from srm_converters.tracing import ConversionError, Shape, Step, interpret
+from srm_converters.errors import ConversionError
+from srm_converters.frontends.torch.operations import OPERATIONS, ROLES, Call
+from srm_converters.frontends.torch.recording import record, tensors_in
+from srm_converters.symbolic.nonlinear import Headed
+from srm_converters.symbolic.tensor import Tensor, Unsupported, constant
+from srm_converters.symbolic.tracing import Shape, Step, interpret
 
 _CHUNK_VALUES = 1 << 18  # of input per call of the source
 

@@ -7,18 +7,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from srm import InputError
+from srm.relu.graph import Output
 from srm.support.checks import Array
-from srm_converters.graph import Maximum, Node, Output, Unit
-from srm_converters.nonlinear_ops import Headed, Positive
-from srm_converters.tensor import Tensor, Unsupported, lift
+from srm_converters.errors import ConversionError
+from srm_converters.symbolic.nodes import Node
+from srm_converters.symbolic.nonlinear import Headed, Positive
+from srm_converters.symbolic.tensor import Tensor, Unsupported, lift
 
 Shape = tuple[int, ...]
 Symbolic = Tensor | Headed | Positive
-
-
-class ConversionError(InputError):
-    """A source that has no exact spiking form."""
 
 
 class Source(Protocol):
@@ -156,13 +153,14 @@ def _stand_ins(step: Step, args: list[Any]) -> list[Tensor]:
     return [Tensor.of(Node(int(np.prod(shape))), shape) for shape in shapes]
 
 
-def as_output(result: Tensor | Headed, shape: Shape) -> Output:
+def as_output(result: Tensor | Headed, shape: Shape) -> Output[Node]:
     """Give an output a node that holds exactly its values."""
     x = result.x if isinstance(result, Headed) else result
     if x.size != np.prod(shape):
         raise ConversionError("an output of the source does not have one row per sample")
     try:
-        if not isinstance(x.node(), Unit | Maximum):
+        node = x.node()
+        if node is None or node.kind == "input":
             x.settle()
         if isinstance(result, Headed):
             return Output(x.terms[0].node, shape, result.head, result.axes(shape))

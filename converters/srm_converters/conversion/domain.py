@@ -9,44 +9,46 @@ import numpy as np
 from srm import InputError
 from srm.support import checks
 from srm.support.checks import Array, Values
-from srm_converters.calibration import collect
-from srm_converters.graph import Node
-from srm_converters.tensor import Tensor
-from srm_converters.tracing import Shape, Source
+from srm_converters.conversion.calibration import collect
+from srm_converters.symbolic.tracing import Shape, Source
 
 _MARGIN = 16  # without a range, accept inputs this many spans beyond the calibration samples
-_OWN_SCALE = 2.0**-8  # a feature this much narrower than the widest gets its own scale
+_NARROW = 2.0**-8  # a feature this much narrower than the widest gets its own scale
 
 
 class Domain(NamedTuple):
-    """One input. Its node holds (x − offset) / scale, which spans about 1."""
+    """One input x of the source. The graph's input is (x − offset) / scale, which spans about 1."""
 
     name: str
-    node: Node
-    shape: Shape
-    low: Array  # accepted
-    high: Array
+    shape: Shape  # of one sample
+    low: Array  # the least value that is accepted at each position
+    high: Array  # the greatest
     offset: Array
     scale: Values
-    start: Array
-    span: Array  # usual values lie from start to start + span
-    samples: Array  # (count, size), perhaps none
+    usual_low: Array  # usual values lie from here to usual_low + usual_span
+    usual_span: Array
+    samples: Array  # (count, size) calibration samples, perhaps none
 
-    def tensor(self) -> Tensor:
-        """Return the source's input, in terms of the node."""
-        return (Tensor.of(self.node, [self.node.size]) * self.scale + self.offset).reshape(
-            self.shape
-        )
+    @property
+    def size(self) -> int:
+        """The number of values in one sample."""
+        return math.prod(self.shape)
 
     def normalised(self, values: Array) -> Array:
+        """Return the graph's input for the source's."""
         return (values - self.offset) / self.scale
 
     def probes(self, count: int, rng: np.random.Generator) -> Array:
         """Draw from the usual range: both ends, then corners and interior points in turn."""
-        shares = rng.random((count, self.node.size))
+        shares = rng.random((count, self.size))
         shares[::2] = shares[::2].round()
         shares[:2] = [[0], [1]]
-        return np.clip(self.start + shares * self.span, self.low, self.high)
+        return np.clip(self.usual_low + shares * self.usual_span, self.low, self.high)
+
+
+def graph_inputs(domains: Sequence[Domain], samples: Sequence[Array]) -> dict[str, Array]:
+    """Return what `Graph.evaluate` takes, given (count, size) samples for each input."""
+    return {d.name: d.normalised(x) for d, x in zip(domains, samples, strict=True)}
 
 
 def power_of_two(values: Any) -> Any:
@@ -65,8 +67,8 @@ def describe_inputs(source: Source, shape: Any, bounds: Any, calibration: Any) -
     given: Sequence[Any] = shapes or [
         None if batch is None else batch.shape[1:] for batch in batches
     ]
-    parts = names, source.input_shapes(given), _ranges(bounds, names), batches
-    return [_domain(*part) for part in zip(*parts, strict=True)]
+    inputs = zip(names, source.input_shapes(given), _ranges(bounds, names), batches, strict=True)
+    return [_domain(*description) for description in inputs]
 
 
 def _shapes(given: Any) -> list[Shape]:
@@ -83,14 +85,16 @@ def _shapes(given: Any) -> list[Shape]:
 def _ranges(given: Any, names: Sequence[str]) -> list[Any]:
     if given is None:
         return [(-np.inf, np.inf)] * len(names)
-    if isinstance(given, Iterator):  # it serves every input
+    if isinstance(given, Iterator):  # it may have to be read once for each input
         given = tuple(given)
     if isinstance(given, Mapping):
         if not set(given) <= set(names):
             raise InputError(f"input_range names {list(given)}, but the inputs are {list(names)}")
         return [given.get(name, (-np.inf, np.inf)) for name in names]
-    each = len(names) > 1 and isinstance(given, list | tuple) and len(given) == len(names)
-    return list(given) if each and all(np.iterable(g) for g in given) else [given] * len(names)
+    as_many = len(names) > 1 and isinstance(given, list | tuple) and len(given) == len(names)
+    if as_many and all(np.iterable(bounds) for bounds in given):
+        return list(given)
+    return [given] * len(names)
 
 
 def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Domain:
@@ -99,6 +103,35 @@ def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Doma
     samples = np.empty((0, size)) if samples is None else samples
     samples = checks.batch(samples, shape, "calibration").reshape(-1, size)
     checks.check(samples, "calibration")
+    least, most = _extremes(samples, low, high)
+    # A bound far beyond the samples, like the largest float, means that there is none.
+    reach = 2.0**20 * (max(np.abs(least).max(), np.abs(most).max()) or 1.0)
+    has_low = low >= -reach
+    has_high = high <= reach
+    usual_low = np.where(has_low, low, least)
+    usual_high = np.where(has_high, high, most)
+    span = np.maximum(usual_high - usual_low, 0)
+    widest = span.max() or np.abs(usual_low).max() or 1.0
+    scale = power_of_two(widest)
+    narrow = (span > 0) & (span < _NARROW * widest)
+    if len(shape) == 1 and narrow.any():
+        scale = power_of_two(np.where(narrow, span / _NARROW, widest))
+    return Domain(
+        name=name,
+        shape=shape,
+        low=np.where(has_low, low, usual_low - _MARGIN * scale),
+        high=np.where(has_high, high, usual_high + _MARGIN * scale),
+        # An offset rounds the first layer's biases, so only values far from 0 get one.
+        offset=np.where(np.abs(usual_low) > 4 * scale, usual_low, 0.0),
+        scale=scale,
+        usual_low=usual_low,
+        usual_span=span,
+        samples=samples,
+    )
+
+
+def _extremes(samples: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Return the least and greatest sample at each position, or the range if there are none."""
     if len(samples):
         least, most = samples.min(axis=0).astype(float), samples.max(axis=0).astype(float)
         slack = 1e-6 * np.maximum(np.abs(least), np.abs(most))
@@ -110,29 +143,15 @@ def _domain(name: str, shape: Shape, bounds: Any, samples: Array | None) -> Doma
         raise InputError("input_range is unbounded, so pass calibration samples too")
     else:
         least, most = low, high
-    # A bound far beyond the samples, like the largest float, means that there is none.
-    reach = 2.0**20 * (max(np.abs(least).max(), np.abs(most).max()) or 1.0)
-    has_low, has_high = low >= -reach, high <= reach
-    start, top = np.where(has_low, low, least), np.where(has_high, high, most)
-    span = np.maximum(top - start, 0)
-    widest = span.max() or np.abs(start).max() or 1.0
-    scale = power_of_two(widest)
-    if len(shape) == 1 and (narrow := (span > 0) & (span < _OWN_SCALE * widest)).any():
-        scale = power_of_two(np.where(narrow, span / _OWN_SCALE, widest))
-    low = np.where(has_low, low, start - _MARGIN * scale)
-    high = np.where(has_high, high, (top + _MARGIN * scale))
-    # An offset rounds the first biases, so only values far from 0 get one.
-    offset = np.where(np.abs(start) > 4 * scale, start, 0.0)
-    return Domain(name, Node(size), shape, low, high, offset, scale, start, span, samples)
+    return least, most
 
 
 def _box(bounds: Any, shape: Shape) -> tuple[Array, Array]:
     """Spread (low, high) over a sample. A bound is a number, one per channel, or one per value."""
-    if (
-        isinstance(bounds, Mapping | Set)
-        or not np.iterable(bounds)
-        or len(bounds := [*bounds]) != 2
-    ):
+    is_sequence = np.iterable(bounds) and not isinstance(bounds, Mapping | Set)
+    if is_sequence:
+        bounds = list(bounds)
+    if not is_sequence or len(bounds) != 2:
         raise InputError(f"input_range must be (low, high), not {bounds!r}")
     ends = []
     for bound in bounds:

@@ -1,16 +1,18 @@
 """Piecewise-linear operations on symbolic tensors, and the heads that a decoder applies."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from srm._network.weights import multiply
+from srm.relu.graph import Maximum, Unit
 from srm.support.checks import Array
-from srm_converters.compose import as_selection
-from srm_converters.graph import Maximum, Unit
-from srm_converters.tensor import Tensor, Unsupported, constant, lift, split_axes
+from srm_converters.symbolic.compose import as_selection
+from srm_converters.symbolic.nodes import Node
+from srm_converters.symbolic.tensor import Tensor, Unsupported, constant, lift, split_axes
 
 _LEAST_SLOPE = 2.0**-16  # a smaller leak needs a clock weight that costs too many digits
 _FAR_BOUND = -(2.0**10)
@@ -20,11 +22,16 @@ _NO_BOUND = -1e29  # stands for -inf in exported models
 def relu(x: Tensor) -> Tensor:
     """max(x, 0)."""
     node = x.node()
-    if isinstance(node, Unit) and node.kind == "relu":
+    if node is None:
+        return x.activated(0.0)
+    if node.kind == "relu":
         return x
-    if isinstance(node, Maximum) and isinstance(node.parent, Unit) and node.parent.kind == "sum":
-        # Rectifying before the pooling gives the same values, from one population fewer.
-        return Tensor.of(replace(node, parent=replace(node.parent, slope=0.0)), x.shape)
+    if isinstance(node.operation, Maximum):
+        pooled = node.operation.source.operation
+        if isinstance(pooled, Unit) and pooled.kind == "sum":
+            # Rectifying before the pooling gives the same values, from one population fewer.
+            rectified = Node(pooled.size, pooled._replace(slope=0.0))
+            return Tensor.of(Node(node.size, node.operation._replace(source=rectified)), x.shape)
     return x.activated(0.0)
 
 
@@ -92,12 +99,23 @@ def _first_spike(x: Tensor, table: Array) -> Tensor:
     """Pool straight from a node if each window scales and shifts its values alike."""
     picks = as_selection(x.terms[0].weights) if len(x.terms) == 1 else None
     if picks:
-        indices, factors, shifts = picks[0][table], picks[1][table], x.bias[table]
+        factors = picks.factors[table]
+        shifts = x.bias[table]
         if ((factors > 0) & (factors == factors[:, :1]) & (shifts == shifts[:, :1])).all():
-            node = Maximum(len(table), x.terms[0].node, indices)
+            source = x.terms[0].node
+            node = Node(len(table), Maximum(source, _members(picks.indices[table], source.size)))
             return Tensor.of(node, [len(table)]) * factors[:, 0] + shifts[:, 0]
     x.settle()
     return _first_spike(x, table)
+
+
+def _members(table: Array, source_size: int) -> sparse.csr_array:
+    """Return a matrix with a 1 at each position that a row of `table` lists, once or more."""
+    pools, width = table.shape
+    starts = np.arange(pools + 1) * width
+    counts = sparse.csr_array((np.ones(table.size), table.flatten(), starts), (pools, source_size))
+    counts.sum_duplicates()
+    return counts.sign()
 
 
 def reduced_extreme(x: Tensor, axes: Iterable[int], keep: bool, sign: int, native: bool) -> Tensor:

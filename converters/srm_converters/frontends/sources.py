@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from srm import InputError
-from srm_converters.tracing import Source
+from srm_converters.symbolic.tracing import Source
 
 _EXPORT_ADVICE = (
     "build the module, load the weights into it, and pass the module to convert, or export it "
@@ -21,7 +21,7 @@ def open_source(source: Any) -> Source:
     if torch and isinstance(source, torch.export.ExportedProgram):
         source = source.module()
     if torch and isinstance(source, torch.nn.Module):
-        from srm_converters.torch_source import TorchSource
+        from srm_converters.frontends.torch.source import TorchSource
 
         return TorchSource(source)
     if isinstance(source, dict):
@@ -29,7 +29,7 @@ def open_source(source: Any) -> Source:
 
     import onnx
 
-    from srm_converters.onnx_source import OnnxSource
+    from srm_converters.frontends.onnx.source import OnnxSource
 
     if isinstance(source, str | os.PathLike):
         source = _read_onnx(Path(source))

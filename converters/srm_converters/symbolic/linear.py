@@ -10,7 +10,13 @@ from scipy import sparse
 
 from srm import Convolution
 from srm.support.checks import Array
-from srm_converters.tensor import Tensor, Unsupported, along_channels, concatenate, constant
+from srm_converters.symbolic.tensor import (
+    Tensor,
+    Unsupported,
+    along_channels,
+    concatenate,
+    constant,
+)
 
 Pads = Sequence[tuple[int, int]]
 

@@ -6,16 +6,17 @@ folding would cost more than one extra population.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from srm import Convolution
 from srm._network.weights import Weights, multiply, stored, to_dense
+from srm.relu.graph import Unit
 from srm.support.checks import Array, Values
-from srm_converters.compose import as_selection, compose, cost, selection
-from srm_converters.graph import Node, Term, Unit
+from srm_converters.symbolic.compose import as_selection, compose, cost, selection
+from srm_converters.symbolic.nodes import Node
 
 _GROWTH = 2.5  # folding may cost this many times the separate steps
 _SMALL = 4096  # multiplications that are never worth a population
@@ -23,6 +24,13 @@ _SMALL = 4096  # multiplications that are never worth a population
 
 class Unsupported(Exception):
     """An operation that has no exact spiking form. The message says why."""
+
+
+class Term(NamedTuple):
+    """weights @ node."""
+
+    node: Node
+    weights: Weights
 
 
 class Tensor:
@@ -65,7 +73,8 @@ class Tensor:
         numbers = [self.bias, *(stored(term.weights) for term in self.terms)]
         if not all(np.isfinite(values).all() for values in numbers):
             raise Unsupported("a weight or constant before it is NaN or infinite")
-        return Tensor.of(Unit(self.size, self.terms, self.bias.copy(), slope), self.shape)
+        unit = Unit(list(self.terms), self.bias.copy(), slope)
+        return Tensor.of(Node(self.size, unit), self.shape)
 
     def settle(self) -> None:
         """Give these values a node of their own, which this and all later uses read."""

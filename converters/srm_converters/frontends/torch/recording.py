@@ -9,7 +9,8 @@ from torch import fx, nn
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, make_fx
 from torch.utils._pytree import tree_leaves
 
-from srm_converters.tracing import ConversionError, Shape
+from srm_converters.errors import ConversionError
+from srm_converters.symbolic.tracing import Shape
 
 Owners = dict[fx.Node, str]
 

@@ -1,0 +1,1 @@
+"""The conversion itself: from a source and its input range to a checked spiking model."""

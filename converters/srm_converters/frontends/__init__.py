@@ -1,0 +1,1 @@
+"""One front end for each framework that a trained network can come from."""

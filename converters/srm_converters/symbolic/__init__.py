@@ -1,0 +1,1 @@
+"""Symbolic tensors: running a network on them reveals its graph of ReLUs and maxima."""

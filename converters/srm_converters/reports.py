@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,16 @@ _LEVELS = 256  # values that the stated timing resolution tells apart
 
 @dataclass(frozen=True)
 class LayerReport:
-    """One population. Figures from samples are means per sample, and None without samples."""
+    """One population. Figures from samples are means per sample, and None without samples.
+
+    Example:
+        >>> import torch
+        >>> from srm_converters import convert, report
+        >>> source = torch.nn.Linear(3, 2)
+        >>> model = convert(source, input_range=(0, 1))
+        >>> report(model).layers[-1].neurons
+        2
+    """
 
     name: str
     neurons: int
@@ -34,7 +43,16 @@ class LayerReport:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A row for each population. It prints as a table."""
+    """A row for each population. It prints as a table.
+
+    Example:
+        >>> import torch
+        >>> from srm_converters import convert, report
+        >>> source = torch.nn.Linear(3, 2)
+        >>> model = convert(source, input_range=(0, 1))
+        >>> report(model).total("synapses")
+        8
+    """
 
     layers: tuple[LayerReport, ...]
     notes: tuple[str, ...]
@@ -134,17 +152,25 @@ def report(
         model.stream(batches, count, threads, progress)
     layers = []
     for name, incoming in network.incoming().items():
-        tally, window = tallies[name], model.windows.get(name)
-        figures: list[Any] = []
+        tally = tallies[name]
+        window = model.windows.get(name)
+        row = LayerReport(
+            name=name,
+            neurons=len(tally.counts),
+            synapses=sum(synapse_count(p.weights) for p in incoming),
+            window="" if window is None else "proven" if window.proven else "calibrated",
+        )
         if samples:
             operations = sum(fan_out(p.weights) @ tallies[p.source].counts for p in incoming)
-            spikes = tally.counts.sum() - tally.at_deadline, tally.at_deadline, operations
-            spread = max(tally.last - tally.first, 0)
-            figures = [float(n / samples) for n in spikes]
-            figures += [max(tally.last, 0), spread / _LEVELS or None]
-        status = "" if window is None else "proven" if window.proven else "calibrated"
-        synapses = sum(synapse_count(p.weights) for p in incoming)
-        layers.append(LayerReport(name, len(tally.counts), synapses, status, *figures))
+            row = replace(
+                row,
+                early_spikes=float((tally.counts.sum() - tally.at_deadline) / samples),
+                deadline_spikes=tally.at_deadline / samples,
+                operations=float(operations / samples),
+                latency=max(tally.last, 0),
+                resolution=max(tally.last - tally.first, 0) / _LEVELS or None,
+            )
+        layers.append(row)
     notes = [
         f"The decoder applies {d.head} to {d.population!r}; the spikes carry the values before it."
         for d in model.decoders

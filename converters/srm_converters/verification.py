@@ -15,7 +15,16 @@ from srm_converters.frontends.sources import open_source
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    """How far a model is from its source on some samples. It prints as a table."""
+    """How far a model is from its source on some samples. It prints as a table.
+
+    Example:
+        >>> import torch
+        >>> from srm_converters import convert, verify
+        >>> source = torch.nn.Linear(3, 2)
+        >>> model = convert(source, input_range=(0, 1))
+        >>> verify(model, source, torch.rand(4, 3)).samples
+        4
+    """
 
     samples: int
     max_error: float  # relative to the source's largest output

@@ -39,7 +39,9 @@ class Tensor:
     __array_ufunc__ = None  # so that array + tensor calls the methods below
 
     def __init__(self, shape: Sequence[int], terms: Iterable[Term], bias: Array) -> None:
-        self.shape, self.terms, self.bias = tuple(shape), tuple(terms), bias
+        self.shape = tuple(shape)
+        self.terms = tuple(terms)
+        self.bias = bias
 
     @classmethod
     def of(cls, node: Node, shape: Sequence[int]) -> "Tensor":
@@ -65,7 +67,11 @@ class Tensor:
         if len(self.terms) != 1 or self.bias.any():
             return None
         node, picks = self.terms[0].node, as_selection(self.terms[0].weights)
-        plain = picks and np.array_equal(picks[0], np.arange(node.size)) and (picks[1] == 1).all()
+        plain = (
+            picks
+            and np.array_equal(picks.indices, np.arange(node.size))
+            and (picks.factors == 1).all()
+        )
         return node if plain else None
 
     def activated(self, slope: Values) -> "Tensor":
@@ -196,9 +202,9 @@ def rearrange(
         numbers = np.asarray(moved).astype(np.int64)
         result = lift(np.where(numbers == 0, fill, 0.0))
         for tensor, start in parts:
-            own = (numbers >= start) & (numbers < start + tensor.size)
-            if own.any():
-                result = result + tensor.take(np.where(own, numbers - start, -1))
+            taken = (numbers >= start) & (numbers < start + tensor.size)
+            if taken.any():
+                result = result + tensor.take(np.where(taken, numbers - start, -1))
         results.append(result)
     return results
 

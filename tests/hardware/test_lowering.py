@@ -12,7 +12,7 @@ import srm_hardware as hw
 from srm._network.weights import stored
 from srm_cli import demo
 from srm_converters import convert
-from srm_hardware.programs.program import in_bytes
+from srm_hardware.programs.synapses import in_bytes
 
 
 @pytest.mark.parametrize("construction", ["compact", "sfk"])

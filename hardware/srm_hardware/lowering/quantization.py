@@ -11,6 +11,7 @@ from srm.relu.units import is_converted
 from srm.support import checks
 from srm.support.checks import batch_size
 from srm_hardware.lowering import direct, windowed
+from srm_hardware.lowering.neuron_models import models_of
 from srm_hardware.programs import emulator
 from srm_hardware.programs.program import Program
 
@@ -45,27 +46,29 @@ def quantize(
     steps = STEPS if steps is None else checks.integer(steps, "steps", 2)
     if output_steps is not None:
         output_steps = checks.integer(output_steps, "output_steps", 2)
-    if (
-        max(steps, output_steps or 0) > MAX_STEPS
-        or checks.integer(weight_bits, "weight_bits", 2) > 8
-    ):
+    weight_bits = checks.integer(weight_bits, "weight_bits", 2)
+    if max(steps, output_steps or 0) > MAX_STEPS or weight_bits > 8:
         raise srm.InputError(f"a window has at most {MAX_STEPS} steps, and a weight 8 bits")
+    network = model.network if isinstance(model, srm.Model) else model
+    models_of(network)  # refuses an unknown model before any work is done
     top_weight = 2 ** (weight_bits - 1) - 1
     if isinstance(model, srm.Model) and is_converted(model):
         if calibration is None or dt is not None:
             raise srm.InputError("a converted model needs calibration samples, and takes no dt")
-        emulator.check_size(model.network.projections)
-        times = _spike_times(model, model.network, calibration)
-        return windowed.lower(model, times, steps, output_steps, top_weight)
+        emulator.check_size(network.projections)
+        times = _spike_times(model, network, calibration)
+        return windowed.lower(
+            model, times, steps=steps, output_steps=output_steps, top_weight=top_weight
+        )
     if output_steps is not None:
         raise srm.InputError("output_steps is for a converted model; others have only steps or dt")
     if dt is not None:
         dt = checks.number(dt, "dt", "finite and > 0")
-    network = (model.network if isinstance(model, srm.Model) else model).canonical()
+    network = network.canonical()
     emulator.check_size(network.projections)
     model = replace(model, network=network) if isinstance(model, srm.Model) else network
     given = None if calibration is None else _spike_times(model, network, calibration)
-    return direct.lower(model, given, steps, dt, top_weight)
+    return direct.lower(model, given, steps=steps, dt=dt, top_weight=top_weight)
 
 
 def _spike_times(model: Any, network: srm.Network, calibration: Any) -> dict[str, Any]:

@@ -27,16 +27,17 @@ class Wiring:
 
     def pulse(self, target: str, step: int, weights: Any) -> None:
         """Add a clock spike's weights onto a layer."""
-        own = self._pulses.setdefault(target, {})
-        own[step] = own.get(step, 0) + weights
+        by_step = self._pulses.setdefault(target, {})
+        by_step[step] = by_step.get(step, 0) + weights
 
     def program(self, **fields: Any) -> Program:
         """Return the program, with one clock line for each step that has a pulse."""
-        clock = sorted({step for own in self._pulses.values() for step in own})
-        name, pulses = self.fresh("clock"), []
-        for target, own in self._pulses.items():
+        clock = sorted({step for by_step in self._pulses.values() for step in by_step})
+        name = self.fresh("clock")
+        pulses = []
+        for target, by_step in self._pulses.items():
             weights = np.zeros((self.layers[target].size, len(clock)))
-            for step, column in own.items():
+            for step, column in by_step.items():
                 weights[:, clock.index(step)] = column
             pulses.append(srm.Projection(name, target, weights))
         projections = [*self.projections, *pulses]

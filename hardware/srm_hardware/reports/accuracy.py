@@ -25,12 +25,16 @@ class Share(NamedTuple):
 
 
 def classes_of(model: srm.Model, outputs: Array) -> Array:
-    """Return the largest output, or on which side a lone one lies."""
-    outputs, middle = outputs.reshape(len(outputs), -1), 0.5 * (model.decoders[0].head == "sigmoid")
-    return outputs.argmax(axis=1) if outputs.shape[1] > 1 else outputs[:, 0] > middle
+    """Return which output is largest. A lone output's class is whether it is above its middle."""
+    outputs = outputs.reshape(len(outputs), -1)
+    if outputs.shape[1] > 1:
+        return outputs.argmax(axis=1)
+    middle = 0.5 if model.decoders[0].head == "sigmoid" else 0.0
+    return outputs[:, 0] > middle
 
 
 def exact_outputs(model: Any, x: Any, threads: int | None) -> Array:
+    """Return the model's first output for a batch that is not empty."""
     if not isinstance(model, srm.Model):
         raise srm.InputError(
             f"this compares with a Model's outputs, not a {type(model).__name__}'s"

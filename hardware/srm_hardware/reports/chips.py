@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from srm._network import weights as ops
-from srm_hardware.programs.program import Program, in_bytes
+from srm_hardware.programs.program import Program
+from srm_hardware.programs.synapses import in_bytes
 
 CORES_PER_CHIP = 128
 
@@ -23,8 +24,12 @@ class Chip(NamedTuple):
 
 
 CHIPS = {
-    "Loihi 1": Chip(1024, 128 * 1024, 0, 4096, 8 * 1024),
-    "Loihi 2": Chip(8192, 192 * 1024, 8, math.inf, math.inf),
+    "Loihi 1": Chip(
+        neurons=1024, memory=128 * 1024, neuron_bytes=0, axons=4096, delay_slots=8 * 1024
+    ),
+    "Loihi 2": Chip(
+        neurons=8192, memory=192 * 1024, neuron_bytes=8, axons=math.inf, delay_slots=math.inf
+    ),
 }
 
 
@@ -33,13 +38,15 @@ def count_cores(program: Program, chip: Chip) -> int | None:
 
     A dense synapse takes a byte, and any other three, with its index. No weights are shared.
     """
-    axons, total = {name: np.zeros(layer.size) for name, layer in program.layers.items()}, 0
+    # How many cores each neuron sends to. Later layers are placed first, so that this is known.
+    axons = {name: np.zeros(layer.size) for name, layer in program.layers.items()}
+    total = 0
     for name, layer in reversed([*program.layers.items()]):
         parts = [part for p in program.projections if p.target == name for part, _ in in_bytes(p)]
         matrices = [ops.to_sparse(part.weights) != 0 for part in parts]
-        sizes = np.full(layer.size, chip.neuron_bytes)
+        memory = np.full(layer.size, chip.neuron_bytes)
         for part, matrix in zip(parts, matrices, strict=True):
-            sizes += np.diff(matrix.indptr) * (1 if isinstance(part.weights, np.ndarray) else 3)
+            memory += np.diff(matrix.indptr) * (1 if isinstance(part.weights, np.ndarray) else 3)
         delay = max([1, *(part.stored_delays().max(initial=0) + 1 for part in parts)])
         cores = math.ceil(layer.size / int(min(chip.neurons, chip.delay_slots / delay)))
         while True:
@@ -47,10 +54,10 @@ def count_cores(program: Program, chip: Chip) -> int | None:
             members = sparse.csr_array(
                 (np.ones(layer.size, bool), (core_of, np.arange(layer.size)))
             )
-            heard = [members @ matrix for matrix in matrices]
-            fan_in = sum(np.diff(own.indptr) for own in heard)
+            heard = [members @ matrix for matrix in matrices]  # each is (cores, sources)
+            fan_in = sum(np.diff(by_core.indptr) for by_core in heard)
             loads = [
-                members @ sizes / chip.memory,
+                members @ memory / chip.memory,
                 fan_in / chip.axons,
                 members @ axons[name] / chip.axons,
             ]
@@ -59,8 +66,8 @@ def count_cores(program: Program, chip: Chip) -> int | None:
             if cores == layer.size:
                 return None
             cores = min(max(cores + 1, int(cores * min(worst, 1.5))), layer.size)
-        for part, own in zip(parts, heard, strict=True):
+        for part, by_core in zip(parts, heard, strict=True):
             if part.source in axons:
-                axons[part.source] += own.sum(axis=0)
+                axons[part.source] += by_core.sum(axis=0)
         total += cores
     return total

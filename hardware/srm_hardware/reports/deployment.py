@@ -25,16 +25,16 @@ class Deployment:
     samples: int
     neurons: int
     synapses: int
-    cores: dict[str, int | None]
+    cores: dict[str, int | None]  # by kind of chip
     chips: dict[str, int | None]
     steps: int
     spikes: float
     synaptic_operations: float
     neuron_updates: int
-    early_spikes: float
+    early_spikes: float  # values that were clipped to their calibrated range
     overflows: float
     energy: dict[str, float]  # joules
-    agreement: Share
+    agreement: Share  # of the program's top choice with the model's
     max_error: float
     relative_error: float  # root mean square, over the spread of the outputs across samples
 
@@ -84,33 +84,39 @@ def report(
 
     Of several outputs, the first is compared.
     """
-    program, exact = as_program(program), exact_outputs(model, x, threads)
+    program = as_program(program)
+    exact = exact_outputs(model, x, threads)
     if [d.shape for d in program.decoders] != [d.shape for d in model.decoders]:
         raise srm.InputError("the program's outputs differ in shape from this model's")
-    result, count = program.emulate(x, threads, progress=progress), len(exact)
-    spikes, arrivals, active, early, overflows = (sum(own.values()) / count for own in result[1:])
+    result = program.emulate(x, threads, progress=progress)
+
+    def per_sample(by_layer: dict[str, int]) -> float:
+        return sum(by_layer.values()) / len(exact)
+
     neurons = sum(layer.size for layer in program.layers.values())
     cores = {name: count_cores(program, chip) for name, chip in CHIPS.items()}
-    events = zip(PICOJOULES, (arrivals, active, neurons * program.period - active), strict=True)
-    differs = result.outputs[0] != exact
-    errors, finite = (
-        result.outputs[0][differs] - exact[differs],
-        np.where(np.isfinite(exact), exact, 0),
-    )
+    events = {
+        "synaptic operation": per_sample(result.arrivals),
+        "active update": per_sample(result.updates),
+        "inactive update": neurons * program.period - per_sample(result.updates),
+    }
+    differs = result.outputs[0] != exact  # leaves out infinities that agree
+    errors = result.outputs[0][differs] - exact[differs]
+    variance = np.where(np.isfinite(exact), exact, 0).var(axis=0).mean()
     return Deployment(
-        samples=count,
+        samples=len(exact),
         neurons=neurons,
         synapses=sum(synapse_count(p.weights) for p in program.projections),
         cores=cores,
-        chips={name: own and math.ceil(own / CORES_PER_CHIP) for name, own in cores.items()},
+        chips={name: count and math.ceil(count / CORES_PER_CHIP) for name, count in cores.items()},
         steps=program.period,
-        spikes=spikes,
-        synaptic_operations=arrivals,
+        spikes=per_sample(result.spikes),
+        synaptic_operations=per_sample(result.arrivals),
         neuron_updates=neurons * program.period,
-        early_spikes=early,
-        overflows=overflows,
-        energy={kind: number * PICOJOULES[kind] * 1e-12 for kind, number in events},
+        early_spikes=per_sample(result.early),
+        overflows=per_sample(result.overflows),
+        energy={kind: number * PICOJOULES[kind] * 1e-12 for kind, number in events.items()},
         agreement=Share.of(classes_of(model, result.outputs[0]) == classes_of(model, exact)),
         max_error=float(np.abs(errors).max(initial=0)),
-        relative_error=math.sqrt((errors**2).sum() / exact.size / (finite.var(axis=0).mean() or 1)),
+        relative_error=math.sqrt((errors**2).sum() / exact.size / (variance or 1)),
     )

@@ -54,7 +54,8 @@ def sweep(
     exact = classes_of(model, outputs)
     if jitter is None:
         jitter = (0, 1, 2, 4, 8) if is_converted(model) else (0,)
-    steps, weight_bits = _listed(steps, "steps"), _listed(weight_bits, "weight_bits")
+    steps = _listed(steps, "steps")
+    weight_bits = _listed(weight_bits, "weight_bits")
     jitter = _listed(jitter, "jitter")
     labels = exact if labels is None else _labels(labels, outputs[0].size)
     if len(labels) != len(exact):

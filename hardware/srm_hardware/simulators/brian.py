@@ -1,6 +1,7 @@
 """Export to Brian2, which steps a clock."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import brian2
@@ -8,11 +9,17 @@ import numpy as np
 from brian2 import ms
 
 import srm
-from srm.responses import IMPULSE, Term
 from srm_hardware.errors import ExportError
+from srm_hardware.models import look_up
+from srm_hardware.simulators.brian_equations import (
+    FOREVER,
+    Equations,
+    lif_equations,
+    spike_response_equations,
+    variable_of,
+)
 from srm_hardware.simulators.translation import given_spikes, is_private_noise, state_rounding
 
-_FOREVER = 1e9  # ms
 _NOISE_INPUTS = 1000  # a PoissonInput is binomial, over this many inputs or more
 
 
@@ -21,25 +28,26 @@ class BrianNetwork(brian2.Network):
 
     def __init__(self, network: srm.Network, inputs: Mapping[str, Any] | None, dt: float) -> None:
         super().__init__()
+        builders = look_up(_MODELS, network, "Brian2")
         self.groups: dict[str, Any] = {}
         self.notes = [f"Brian2 puts every spike on a grid of {dt:g} ms"]
-        self._step, self._source = dt, network
+        self._step = dt
+        self._source = network
         self._timing = {"clock": brian2.Clock(dt * ms)}
-        projections, trains = network.all_projections(), given_spikes(network, inputs)
-        for name, population in network.populations.items():
-            if name in trains:
-                self.groups[name] = self._generator(name, population.n, trains[name])
-            elif isinstance(population, srm.LIF | srm.Neurons):
-                terms = [t for p in projections if p.target == name for t in p.response.terms()]
-                self.groups[name] = self._neurons(name, population, terms)
-            elif not is_private_noise(network, name):
-                self.groups[name] = self._poisson(name, population)
+        self._projections = network.all_projections()
+        self._trains = given_spikes(network, inputs)
+        for name, build in builders.items():
+            if (group := build(self, name, network.populations[name])) is not None:
+                self.groups[name] = group
         if network.names(srm.Poisson):
             self.notes.append("Brian2 draws other Poisson spikes")
         self.monitors = {name: brian2.SpikeMonitor(group) for name, group in self.groups.items()}
         self.add(self.groups, self.monitors)
-        for projection in projections:
-            (self._connect if projection.source in self.groups else self._add_noise)(projection)
+        for projection in self._projections:
+            if projection.source in self.groups:
+                self._connect(projection)
+            else:
+                self._add_noise(projection)
 
     def run(self, duration: Any, *arguments: Any, **options: Any) -> None:
         """As `brian2.Network.run`, so `duration` has a unit."""
@@ -54,7 +62,9 @@ class BrianNetwork(brian2.Network):
         """Return what the monitors have recorded, in ms."""
         return {name: srm.Spikes(np.asarray(m.t / ms), m.i[:]) for name, m in self.monitors.items()}
 
-    def _generator(self, name: str, n: int, train: srm.Spikes) -> Any:
+    def _generator(self, name: str, population: srm.Population) -> Any:
+        n = population.n
+        train = self._trains[name]
         steps = np.round(train.times / self._step)
         if len(np.unique(steps * n + train.neurons)) < len(train) or (steps < 0).any():
             raise ExportError(
@@ -64,52 +74,35 @@ class BrianNetwork(brian2.Network):
         state_rounding(self.notes, f"the spikes of {name!r}", train.times, self._step, "Brian2")
         return brian2.SpikeGeneratorGroup(n, train.neurons, steps * self._step * ms, **self._timing)
 
+    def _shared_noise(self, name: str, population: srm.Poisson) -> Any:
+        """Return None for private noise, which `_add_noise` adds in a faster form."""
+        return None if is_private_noise(self._source, name) else self._poisson(name, population)
+
     def _poisson(self, name: str, population: Any) -> Any:
         if np.max(population.rate) * self._step > 0.1:
             raise ExportError(f"{name!r} would often fire twice in a step; pass a smaller dt")
         return brian2.PoissonGroup(population.n, population.rate / ms, **self._timing)
 
-    def _neurons(self, name: str, population: Any, terms: list[Term]) -> Any:
-        lines, drive = _channel_equations(terms)
-        own = {}
-
-        def parameter(field: str) -> str:
-            """Write one number as a literal, which is Brian2's fastest case."""
-            value = np.minimum(getattr(population, field), _FOREVER)
-            if not np.ndim(value):
-                return f"({float(value)!r})"
-            own[f"own_{field}"] = value
-            lines.append(f"own_{field} : 1 (constant)")
-            return f"own_{field}"
-
-        fires = f"v >= {parameter('threshold')}"
-        if isinstance(population, srm.LIF):
-            change = f"({parameter('rest')} - v + {drive}) / ({parameter('tau')} * ms)"
-            lines.append(f"dv/dt = {change} : 1 (unless refractory)")
-            reset, own["v"] = f"v = {parameter('reset')}", population.initial
+    def _neurons(self, name: str, population: Any, model: Callable[..., Equations]) -> Any:
+        incoming = [p for p in self._projections if p.target == name]
+        equations = model(population, [term for p in incoming for term in p.response.terms()])
+        what = f"the refractory periods of {name!r}"
+        state_rounding(self.notes, what, population.refractory, self._step, "Brian2")
+        if np.ndim(population.refractory):
+            refractory = f"{equations.parameter('refractory')} * ms"
         else:
-            lines += [f"v = {drive} : 1", "waiting : 1"]
-            fires += f" or (waiting > 0 and t >= {parameter('deadline')} * ms)"
-            reset, own["waiting"] = "waiting = 0", 1
-        pause = population.refractory
-        state_rounding(
-            self.notes, f"the refractory periods of {name!r}", pause, self._step, "Brian2"
-        )
-        pause = f"{parameter('refractory')} * ms" if np.ndim(pause) else min(pause, _FOREVER) * ms
-        # Brian2's exact solution divides by differences of time constants.
-        ratios = np.outer(getattr(population, "tau", 0), [term.rate for term in terms])
-        method = "rk4" if "own_tau" in own or (abs(ratios - 1) < 1e-3).any() else "exact"
+            refractory = min(population.refractory, FOREVER) * ms
         group = brian2.NeuronGroup(
             population.n,
-            "\n".join(lines),
-            method,
-            threshold=fires,
-            reset=reset,
-            refractory=pause,
+            "\n".join(equations.lines),
+            method=equations.method,
+            threshold=equations.threshold,
+            reset=equations.reset,
+            refractory=refractory,
             namespace={},
             **self._timing,
         )
-        group.set_states(own)
+        group.set_states(equations.states)
         return group
 
     def _connect(self, projection: srm.Projection) -> None:
@@ -124,7 +117,9 @@ class BrianNetwork(brian2.Network):
             )
             weight = "w" if np.ptp(weights) else f"({float(weights[0])!r})"
             effects = [
-                f"{_variable(t)}_post += {weight} * ({t.size!r})" for t in terms if t.onset == onset
+                f"{variable_of(t)}_post += {weight} * ({t.size!r})"
+                for t in terms
+                if t.onset == onset
             ]
             synapses = brian2.Synapses(
                 self.groups[projection.source],
@@ -150,28 +145,22 @@ class BrianNetwork(brian2.Network):
             self.add(self.groups[projection.source])
             return self._connect(projection)
         count = _NOISE_INPUTS * int(1 + noise.rate * self._step / 4)
-        weight, target = float(projection.synapses()[2][0]), self.groups[projection.target]
+        _, _, weights, _ = projection.synapses()
+        weight = float(weights[0])
+        target = self.groups[projection.target]
         rate = noise.rate / count / ms
         self.add(
-            brian2.PoissonInput(target, _variable(terms[0]), count, rate, weight * terms[0].size)
+            brian2.PoissonInput(target, variable_of(terms[0]), count, rate, weight * terms[0].size)
         )
         self.notes.append(f"{projection.source!r} is a PoissonInput, without delay or monitor")
         return None
 
 
-def _variable(term: Term) -> str:
-    """Name the variable that a term adds to: x for a value, y for a slope, then its rate."""
-    rate = repr(float(term.rate)).translate(str.maketrans(".-+", "pmx"))
-    return "v" if term.power == IMPULSE else f"{'xy'[term.power]}{rate}"
-
-
-def _channel_equations(terms: list[Term]) -> tuple[list[str], str]:
-    """Return the equations of the responses, and their sum."""
-    lines, values = [], []
-    for rate in sorted({term.rate for term in terms if term.power != IMPULSE}):
-        x, y = (_variable(Term(1, power, rate)) for power in (0, 1))
-        ramp = any(term.power == 1 and term.rate == rate for term in terms)
-        lines.append(f"d{x}/dt = ({y if ramp else 0} - {rate!r} * {x}) / ms : 1")
-        lines += [f"d{y}/dt = -{rate!r} * {y} / ms : 1"] * ramp
-        values.append(x)
-    return lines, " + ".join(values) or "0"
+# For each model, what makes its Brian2 group from the export, the name and the population.
+_MODELS: dict[type, Callable[..., Any]] = {
+    srm.Input: BrianNetwork._generator,
+    srm.Clock: BrianNetwork._generator,
+    srm.Poisson: BrianNetwork._shared_noise,
+    srm.LIF: partial(BrianNetwork._neurons, model=lif_equations),
+    srm.Neurons: partial(BrianNetwork._neurons, model=spike_response_equations),
+}

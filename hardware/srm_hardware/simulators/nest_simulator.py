@@ -1,8 +1,8 @@
 """Export to NEST's precise-spiking models."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import nest
 import numpy as np
@@ -11,6 +11,7 @@ import srm
 from srm._network.weights import stored
 from srm.support import checks
 from srm_hardware.errors import ExportError
+from srm_hardware.models import look_up
 from srm_hardware.simulators.translation import (
     given_spikes,
     is_private_noise,
@@ -18,12 +19,13 @@ from srm_hardware.simulators.translation import (
     state_rounding,
 )
 
-_MODELS = {
+_LIF_BY_RESPONSE = {
     srm.Delta: "iaf_psc_delta_ps",
     srm.Exponential: "iaf_psc_exp_ps",
     srm.Alpha: "iaf_psc_alpha_ps",
 }
 _TICS_PER_MS = 1024 * 1000  # so that both decimal and binary fractions are whole tics
+# The resolutions to try, in ms, from the longest down.
 _STEPS = sorted((k / 2**n for k in (1, 0.2, 0.04, 0.008) for n in range(8)), reverse=True)
 
 
@@ -37,37 +39,35 @@ class NestNetwork:
         resolution: float | None,
         threads: int,
     ) -> None:
-        trains, incoming = given_spikes(network, inputs), network.incoming()
-        if others := network.names(srm.Neurons):
-            raise ExportError(f"NEST has no precise Spike Response Model for {others}; use LIF")
-        cells = {n: _neuron_model(n, network, incoming[n]) for n in network.names(srm.LIF)}
-        private = [n for n in network.names(srm.Poisson) if is_private_noise(network, n)]
-        self._resolution = _resolution(network, trains, resolution)
+        models = look_up(_MODELS, network, "NEST")
+        self._trains = given_spikes(network, inputs)
+        self._private = [n for n in network.names(srm.Poisson) if is_private_noise(network, n)]
+        incoming = network.incoming()
+        # Everything is translated first, so that a refusal leaves NEST's kernel as it was.
+        self._neurons = {
+            name: model.parameters(name, network.populations[name], incoming[name])
+            for name, model in models.items()
+            if model.parameters
+        }
+        refractory = {name: network.populations[name].each("refractory") for name in self._neurons}
+        self._resolution = _resolution(network, refractory, self._trains, resolution)
         self._ahead = 0.0  # how far NEST, which takes whole steps, is past the time asked for
         self.notes = ["NEST can miss a crossing that comes and goes within a step"]
-        self.notes += ["NEST draws other Poisson spikes"] * bool(network.names(srm.Poisson))
+        if network.names(srm.Poisson):
+            self.notes.append("NEST draws other Poisson spikes")
         nest.ResetKernel()
         nest.verbosity = nest.VerbosityLevel.ERROR
         nest.set(resolution=self.resolution, tics_per_ms=_TICS_PER_MS, local_num_threads=threads)
-        self.nodes: dict[str, Any] = {}
-        for name, population in network.populations.items():
-            if name in cells:
-                model, settings = cells[name]
-                what = f"the refractory periods of {name!r}"
-                state_rounding(self.notes, what, settings["t_ref"], self.resolution, "NEST")
-                self.nodes[name] = nest.Create(model, population.n, settings)
-            elif name in trains:
-                spikes = trains[name].trains(population.n)
-                each = [{"spike_times": own.tolist(), "precise_times": True} for own in spikes]
-                self.nodes[name] = nest.Create("spike_generator", population.n, each)
-            else:
-                self.nodes[name] = self._poisson(population, name in private)
-        self.recorders = {name: nest.Create("spike_recorder") for name in cells}
+        self.nodes = {
+            name: model.create(self, name, network.populations[name])
+            for name, model in models.items()
+        }
+        self.recorders = {name: nest.Create("spike_recorder") for name in self._neurons}
         for name, recorder in self.recorders.items():
             nest.Connect(self.nodes[name], recorder)
         outgoing: dict[str, list[Any]] = {}
         for p in network.projections:
-            outgoing.setdefault(p.source, []).append(self._synapses(p, p.source in private))
+            outgoing.setdefault(p.source, []).append(self._synapses(p, p.source in self._private))
         for index, parts in enumerate(outgoing.values()):  # a generator takes one synapse model
             _connect(f"source{index}", parts, self.resolution)
 
@@ -86,16 +86,28 @@ class NestNetwork:
 
     def spikes(self) -> dict[str, srm.Spikes]:
         """Return what the recorders hold, up to the end of the last run."""
-        end, spikes = nest.biological_time - self._ahead if self._ahead else np.inf, {}
+        end = nest.biological_time - self._ahead if self._ahead else np.inf
+        spikes = {}
         for name, recorder in self.recorders.items():
             times, senders = (np.array(recorder.events[key]) for key in ("times", "senders"))
             neurons = senders - self.nodes[name][0].global_id
             spikes[name] = srm.Spikes(times[times <= end], neurons[times <= end])
         return spikes
 
-    def _poisson(self, population: Any, private: bool) -> Any:
+    def _precise_neurons(self, name: str, population: srm.Population) -> Any:
+        model, settings = self._neurons[name]
+        what = f"the refractory periods of {name!r}"
+        state_rounding(self.notes, what, settings["t_ref"], self.resolution, "NEST")
+        return nest.Create(model, population.n, settings)
+
+    def _generator(self, name: str, population: srm.Population) -> Any:
+        trains = self._trains[name].trains(population.n)
+        settings = [{"spike_times": times.tolist(), "precise_times": True} for times in trains]
+        return nest.Create("spike_generator", population.n, settings)
+
+    def _poisson(self, name: str, population: Any) -> Any:
         """A generator gives each target other spikes, so shared ones pass through parrots."""
-        if private:
+        if name in self._private:
             return nest.Create("poisson_generator_ps", 1, {"rate": population.rate * 1000})
         rates = {"rate": (population.each("rate") * 1000).tolist()}
         generators = nest.Create("poisson_generator_ps", population.n, rates)
@@ -128,20 +140,21 @@ def _connect(model: str, parts: list[Any], resolution: float) -> None:
         made.set([{"delay": delay} for delay in exact.tolist()])
 
 
-def _neuron_model(
-    name: str, network: srm.Network, incoming: Sequence[srm.Projection]
+def _lif_parameters(
+    name: str, population: srm.LIF, incoming: Sequence[srm.Projection]
 ) -> tuple[str, dict[str, Any]]:
     """Return NEST's model and parameters. With C = τ, its currents equal ours."""
-    cells: Any = network.populations[name]
     kinds = {type(projection.response) for projection in incoming} or {srm.Delta}
-    if len(kinds) > 1 or not kinds <= set(_MODELS):
+    if len(kinds) > 1 or not kinds <= set(_LIF_BY_RESPONSE):
         raise ExportError(
             f"NEST's precise neurons take one of Delta, Exponential and Alpha, but {name!r} has "
             f"{' and '.join(sorted(kind.__name__ for kind in kinds))}"
         )
     names = {"tau_m": "tau", "C_m": "tau", "E_L": "rest", "V_th": "threshold", "V_reset": "reset"}
     names |= {"t_ref": "refractory", "V_m": "initial"}
-    settings = {key: np.minimum(getattr(cells, own), 1e9).tolist() for key, own in names.items()}
+    settings = {
+        key: np.minimum(getattr(population, ours), 1e9).tolist() for key, ours in names.items()
+    }
     for sign, key in ((1, "tau_syn_ex"), (-1, "tau_syn_in")):
         used = [p.response for p in incoming if (sign * stored(p.weights) > 0).any()]
         taus = {response.tau for response in used if hasattr(response, "tau")}
@@ -151,17 +164,19 @@ def _neuron_model(
                 f"{sorted(taus)} for one"
             )
         settings |= {key: taus.pop()} if taus else {}
-    return _MODELS[kinds.pop()], settings
+    return _LIF_BY_RESPONSE[kinds.pop()], settings
 
 
 def _resolution(
-    network: srm.Network, trains: Mapping[str, srm.Spikes], given: float | None
+    network: srm.Network,
+    refractory: Mapping[str, Any],
+    trains: Mapping[str, srm.Spikes],
+    given: float | None,
 ) -> float:
     """Return the longest step that divides the refractory periods, and if possible the delays."""
     if given and (given * _TICS_PER_MS < 1 or off_grid(given, 1 / _TICS_PER_MS)):
         raise ExportError(f"resolution must be a multiple of 1/{_TICS_PER_MS} ms, not {given:g}")
-    pauses = {n: network.populations[n].each("refractory") for n in network.names(srm.LIF)}
-    spans = {f"the refractory period of {name!r}": own for name, own in pauses.items()}
+    spans = {f"the refractory period of {name!r}": values for name, values in refractory.items()}
     spans |= {f"a delay of {p.label}": np.unique(p.synapses()[3]) for p in network.projections}
     for what, values in spans.items():
         if values.min(initial=np.inf) < (given or _STEPS[-1]):
@@ -171,7 +186,22 @@ def _resolution(
             raise ExportError(f"NEST needs the spikes of {name!r} to come after time 0")
     everything = np.concatenate([[np.inf], *spans.values()])
     steps = [given] if given else [step for step in _STEPS if step <= everything.min()]
-    for values in (everything, np.concatenate([[np.inf], *pauses.values()])):
+    for values in (everything, np.concatenate([[np.inf], *refractory.values()])):
         if fitting := [step for step in steps if not off_grid(values, step)]:
             return fitting[0]
     return steps[-1]
+
+
+class _Model(NamedTuple):
+    """How one class of population is built in NEST."""
+
+    create: Callable[[NestNetwork, str, Any], Any]  # makes its nodes
+    parameters: Callable[..., tuple[str, dict[str, Any]]] | None = None  # None for a source
+
+
+_MODELS: dict[type, _Model] = {
+    srm.Input: _Model(create=NestNetwork._generator),
+    srm.Clock: _Model(create=NestNetwork._generator),
+    srm.Poisson: _Model(create=NestNetwork._poisson),
+    srm.LIF: _Model(create=NestNetwork._precise_neurons, parameters=_lif_parameters),
+}

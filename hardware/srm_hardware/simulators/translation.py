@@ -26,7 +26,7 @@ def given_spikes(network: srm.Network, inputs: Mapping[str, Any] | None) -> dict
 
 
 def off_grid(values: Any, step: float) -> float:
-    """Return the furthest that a finite value is from a multiple of `step`, but for rounding."""
+    """Return the furthest that a finite value is from a multiple of `step`, or 0 if negligible."""
     steps = np.asarray(values, float)[np.isfinite(values)] / step
     furthest = float(np.abs(steps - steps.round()).max(initial=0))
     return furthest * step if furthest > 1e-9 else 0.0
@@ -42,10 +42,10 @@ def state_rounding(notes: list[str], what: str, values: Any, step: float, target
 
 
 def is_private_noise(network: srm.Network, name: str) -> bool:
-    """Whether a population is Poisson noise of one rate and weight, a neuron for each target."""
-    population = network.populations[name]
+    """Whether each neuron of a Poisson population drives a target of its own, all alike."""
+    population: Any = network.populations[name]
     outgoing = [projection for projection in network.projections if projection.source == name]
-    if not isinstance(population, srm.Poisson) or np.ndim(population.rate) or len(outgoing) != 1:
+    if np.ndim(population.rate) or len(outgoing) != 1:
         return False
     targets, sources, weights, delays = outgoing[0].synapses()
     counts = {len(targets), len(np.unique(targets)), len(np.unique(sources))}

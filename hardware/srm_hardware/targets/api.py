@@ -46,18 +46,20 @@ def to_nir(
     takes neither, since `quantize` has set its step.
     """
     nir = require("nir", "hardware")
-    from srm_hardware.targets import nir_export
+    from srm_hardware.targets.nir_graph import STEP
+    from srm_hardware.targets.nir_networks import network_to_nir
+    from srm_hardware.targets.nir_programs import program_to_nir
 
     unit = checks.number(unit, "unit", "finite and > 0")
     if isinstance(thing, srm.Network):
-        dt = nir_export.STEP / unit if dt is None else dt
+        dt = STEP / unit if dt is None else dt
         dt = checks.number(dt, "dt", "finite and > 0")
-        graph = nir_export.network_to_nir(thing.canonical(), dt, unit)
+        graph = network_to_nir(thing.canonical(), dt, unit)
     else:
         program = as_program(thing)
         if dt is not None or unit != 1:
             raise srm.InputError("dt and unit are for a Network; quantize sets a Program's step")
-        graph = nir_export.program_to_nir(program)
+        graph = program_to_nir(program)
     if path is not None:
         with replacing(path) as draft:
             nir.write(draft, graph)

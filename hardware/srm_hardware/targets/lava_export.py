@@ -10,7 +10,8 @@ import srm
 from srm.support.checks import Array
 from srm.support.writing import PathLike, replacing, write_arrays
 from srm_hardware.programs.coding import coding_of
-from srm_hardware.programs.program import Program, in_bytes, is_plain_image
+from srm_hardware.programs.program import Program
+from srm_hardware.programs.synapses import in_bytes, is_plain_image
 from srm_hardware.targets import standalone
 from srm_hardware.targets.lava_runner import RunsInLava, missing_lava
 
@@ -31,12 +32,13 @@ class LavaExport(RunsInLava):
         }
 
     def _store(self, values: Any, kind: type) -> str:
+        """Keep an array, and return the key by which the description refers to it."""
         key = str(len(self.arrays))
         self.arrays[key] = np.asarray(values).astype(kind)
         return key
 
     def _layer(self, name: str) -> dict[str, Any]:
-        layer, period = self.program.layers[name], self.program.period
+        layer = self.program.layers[name]
         settings = {
             "shape": [layer.size],
             "vth": layer.threshold,
@@ -46,26 +48,26 @@ class LavaExport(RunsInLava):
             "bias_exp": layer.bias_exponent,
             "v": self._store(np.full(layer.size, layer.initial), np.int32),
         }
-        return settings | (
-            {"reset_interval": period, "reset_offset": 1} if self.program.resets else {}
-        )
+        if self.program.resets:
+            settings |= {"reset_interval": self.program.period, "reset_offset": 1}
+        return settings
 
     def _connection(self, projection: srm.Projection, exponent: int) -> dict[str, Any]:
         weights: Any = projection.weights
         delayed = projection.stored_delays().any()
-        given: dict[str, Any] = {"source": projection.source, "target": projection.target}
+        settings: dict[str, Any] = {"source": projection.source, "target": projection.target}
         if is_plain_image(weights) and not delayed and not exponent:
             geometry = {key: getattr(weights, key) for key in ("input_shape", "stride", "dilation")}
             geometry["padding"] = [before for before, _ in weights.padding]
             kernel = self._store(weights.kernel, np.int8)
-            return given | {"weights": kernel, "conv": geometry, "groups": weights.groups}
+            return settings | {"weights": kernel, "conv": geometry, "groups": weights.groups}
         if isinstance(weights, np.ndarray):
             delays = np.broadcast_to(projection.delays, weights.shape)
         else:
             *places, weights, delays = projection.synapses()
-            given |= {"places": self._store(places, np.int32), "shape": projection.weights.shape}
-        given |= {"delays": self._store(delays, np.int8)} if delayed else {}
-        return given | {"weights": self._store(weights, np.int8), "exponent": exponent}
+            settings |= {"places": self._store(places, np.int32), "shape": projection.weights.shape}
+        settings |= {"delays": self._store(delays, np.int8)} if delayed else {}
+        return settings | {"weights": self._store(weights, np.int8), "exponent": exponent}
 
     def build(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Create the processes here. Return the neurons by layer, and each input's ports."""

@@ -10,7 +10,8 @@ from srm.errors import require
 from srm.support.writing import PathLike, replacing
 from srm_hardware.errors import ExportError
 from srm_hardware.programs.coding import coding_of
-from srm_hardware.programs.program import MAX_BIAS, MAX_WEIGHT, Program
+from srm_hardware.programs.fields import MAX_BIAS, MAX_WEIGHT
+from srm_hardware.programs.program import Program
 from srm_hardware.targets.lava_runner import RunsInLava
 from srm_hardware.targets.netx_chain import Link, as_chain
 
@@ -21,8 +22,10 @@ class NetxExport(RunsInLava):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         links, plane, steps = as_chain(program)
-        size, places = program.lines[program.ports[0].encoder.population], int(np.prod(plane))
+        size = program.lines[program.ports[0].encoder.population]
+        places = int(np.prod(plane))
         clock = sorted(set(steps))
+        # The file's input is the sample, then a channel of clock spikes for each relay.
         lines = np.append(np.arange(size), size + np.searchsorted(clock, steps).repeat(places))
         lines = lines.reshape(-1, *plane)
         self.fields: list[dict[str, Any]] = []
@@ -58,7 +61,8 @@ def _places(link: Link, size: int) -> list[int]:
 
 
 def _layer_fields(program: Program, link: Link) -> dict[str, Any]:
-    layer, image = program.layers[link.name], link.image
+    layer = program.layers[link.name]
+    image = link.image
     bias = layer.bias * 2.0 ** (layer.bias_exponent - 6)
     if np.any(layer.initial) or np.any(bias % 1) or np.any(abs(bias) > MAX_BIAS):
         raise ExportError(

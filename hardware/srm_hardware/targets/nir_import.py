@@ -9,18 +9,26 @@ from scipy import sparse
 
 import srm
 from srm._network import weights as ops
-from srm_hardware.targets.nir_export import STEP
+from srm_hardware.targets.nir_graph import STEP
 
-_CELLS = (nir.LIF, nir.CubaLIF, nir.IF)
+_SPIKING = (nir.LIF, nir.CubaLIF, nir.IF)
 _MAPS = (nir.Linear, nir.Affine, nir.Scale, nir.Conv1d, nir.Conv2d, nir.SumPool2d, nir.AvgPool2d)
-_KNOWN = (*_CELLS, *_MAPS, nir.Flatten, nir.Delay, nir.Input, nir.Output)
+_KNOWN = (*_SPIKING, *_MAPS, nir.Flatten, nir.Delay, nir.Input, nir.Output)
 _NO_LEAK = 1e9  # steps: an IF neuron's time constant
+
+
+class _Branch(NamedTuple):
+    """One path from a spiking node through linear nodes."""
+
+    source: str
+    weights: Any  # None stands for the identity
+    delay: float
 
 
 class _Flow(NamedTuple):
     """A linear node's output: weighted, delayed spikes, and a constant."""
 
-    branches: list[tuple[str, Any, float]]  # source, weights (None for 1), delay
+    branches: list[_Branch]
     constant: Any
 
 
@@ -34,17 +42,18 @@ def from_graph(graph: Any, dt: float | None) -> srm.Network:
         isinstance(node, (nir.LIF, nir.CubaLIF, nir.Delay)) for node in graph.nodes.values()
     )
     dt = dt or float(graph.metadata.get("dt", STEP if timed else 1.0))
-    own = json.loads(graph.metadata.get("coding", "{}")).get("nodes", {})
-    names = {key: key for key in graph.nodes} | {key: name for name, key in own.items()}
+    saved_names = json.loads(graph.metadata.get("coding", "{}")).get("nodes", {})
+    names = {key: key for key in graph.nodes} | {key: name for name, key in saved_names.items()}
     if len(set(names.values())) < len(names):
         names = {key: key for key in graph.nodes}
     populations: dict[str, srm.Population] = {}
-    projections, onset = [], max(names.values(), key=len) + " onset"
+    projections = []
+    onset = max(names.values(), key=len) + " onset"  # longer than any name, so it is free
     for key, node in graph.nodes.items():
         name = names[key]
         if isinstance(node, nir.Input):
             populations[name] = srm.Input(_size(node))
-        elif isinstance(node, _CELLS):
+        elif isinstance(node, _SPIKING):
             flow = _into(graph, key, (key,))
             populations[name], response, gain = _population(node, flow.constant, dt)
             for source, weights, delay in flow.branches:
@@ -71,41 +80,48 @@ def _or_identity(weights: Any, size: int) -> Any:
 
 def _population(node: Any, constant: Any, dt: float) -> tuple[srm.LIF, srm.Response, Any]:
     """Return the neurons, their response, and the factor on each one's weights."""
-    r, response = _flat(node.r), srm.Delta()
+    resistance = _flat(node.r)
     if isinstance(node, nir.IF):
-        tau, rest = np.full(len(r), _NO_LEAK * dt), 0.0
-        r = r * tau
+        tau = np.full(len(resistance), _NO_LEAK * dt)
+        rest = 0.0
+        resistance = resistance * tau
     else:
-        tau, rest = (
-            _flat(node.tau if isinstance(node, nir.LIF) else node.tau_mem),
-            _flat(node.v_leak),
-        )
-    gain = r * -np.expm1(-dt / tau)  # what the pulse has added when it ends
+        tau = _flat(node.tau if isinstance(node, nir.LIF) else node.tau_mem)
+        rest = _flat(node.v_leak)
+    response: srm.Response = srm.Delta()
+    gain = resistance * -np.expm1(-dt / tau)  # what the pulse has added when it ends
     if isinstance(node, nir.CubaLIF):
         if np.ptp(node.tau_syn):
             raise srm.InputError("a CubaLIF node needs one tau_syn for all its neurons")
-        r, response = r * _flat(node.w_in), srm.Exponential(float(np.max(node.tau_syn)))  # type: ignore[assignment]
-        gain = r * dt / np.max(node.tau_syn).item()
-    reset = _flat(node.v_reset)
-    once = reset < -1e20
-    tau = tau if np.ptp(tau) else tau[0]
-    settings = (
-        rest + r * constant,
-        _flat(node.v_threshold),
-        np.where(once, _flat(node.v_threshold) - 1, reset),
+        tau_syn = float(np.max(node.tau_syn))
+        resistance = resistance * _flat(node.w_in)
+        response = srm.Exponential(tau_syn)
+        gain = resistance * dt / tau_syn
+    threshold, reset = _flat(node.v_threshold), _flat(node.v_reset)
+    fires_once = reset < -1e20  # as `to_nir` writes it
+    population = srm.LIF(
+        len(resistance),
+        tau=tau if np.ptp(tau) else tau[0],
+        rest=rest + resistance * constant,
+        threshold=threshold,
+        reset=np.where(fires_once, threshold - 1, reset),
+        refractory=np.where(fires_once, np.inf, 0),
+        initial=0.0,
     )
-    return srm.LIF(len(r), tau, *settings, np.where(once, np.inf, 0), 0.0), response, gain
+    return population, response, gain
 
 
 def _into(graph: Any, key: str, path: tuple[str, ...]) -> _Flow:
+    """Return the sum of what reaches a node. `path` holds the nodes being followed back."""
     flows = [_out_of(graph, source, path) for source, target in graph.edges if target == key]
     return _Flow([b for flow in flows for b in flow.branches], sum(f.constant for f in flows))
 
 
 def _out_of(graph: Any, key: str, path: tuple[str, ...]) -> _Flow:
+    """Return what a node puts out, in terms of the spiking nodes before it."""
     node = graph.nodes[key]
-    if isinstance(node, (*_CELLS, nir.Input)):
-        return _Flow([(key, None, 0.0)], 0.0)
+    if isinstance(node, (*_SPIKING, nir.Input)):
+        return _Flow([_Branch(source=key, weights=None, delay=0.0)], constant=0.0)
     if key in path:
         raise srm.InputError(f"the NIR node {key!r} is in a cycle without neurons")
     flow = _into(graph, key, (*path, key))
@@ -113,20 +129,23 @@ def _out_of(graph: Any, key: str, path: tuple[str, ...]) -> _Flow:
         if np.any(flow.constant):
             raise srm.InputError(f"the NIR node {key!r} delays a bias, which has no equal here")
         lags = _flat(node.delay)
-        masks = {lag: _only(lags == lag) if np.ptp(lags) else None for lag in np.unique(lags)}
-        return _Flow(
-            [(s, _chained(m, w), d + lag) for s, w, d in flow.branches for lag, m in masks.items()],
-            0.0,
-        )
+        masks = {lag: _diagonal(lags == lag) if np.ptp(lags) else None for lag in np.unique(lags)}
+        branches = [
+            _Branch(source, _chained(mask, weights), delay + lag)
+            for source, weights, delay in flow.branches
+            for lag, mask in masks.items()
+        ]
+        return _Flow(branches, constant=0.0)
     if not isinstance(node, _MAPS):
         return flow
     weights, bias = _affine(node)
     constant = weights @ np.full(weights.shape[1], flow.constant) + bias
-    return _Flow([(s, _chained(weights, w), d) for s, w, d in flow.branches], constant)
+    branches = [b._replace(weights=_chained(weights, b.weights)) for b in flow.branches]
+    return _Flow(branches, constant)
 
 
-def _only(chosen: Any) -> Any:
-    return sparse.diags_array(chosen * 1.0, format="csr")
+def _diagonal(factors: Any) -> Any:
+    return sparse.diags_array(factors * 1.0, format="csr")
 
 
 def _chained(second: Any, first: Any) -> Any:
@@ -138,7 +157,7 @@ def _chained(second: Any, first: Any) -> Any:
 def _affine(node: Any) -> tuple[Any, Any]:
     """Return a linear node's weights and bias."""
     if isinstance(node, nir.Scale):
-        return _only(_flat(node.scale)), 0.0
+        return _diagonal(_flat(node.scale)), 0.0
     if isinstance(node, (nir.Linear, nir.Affine)):
         return np.asarray(node.weight, np.float64), _flat(getattr(node, "bias", 0.0))
     shape = tuple(node.input_type["input"])
@@ -146,7 +165,8 @@ def _affine(node: Any) -> tuple[Any, Any]:
         kernel = np.ones((shape[0], 1, *np.broadcast_to(node.kernel_size, 2)))
         kernel /= kernel[0].size if isinstance(node, nir.AvgPool2d) else 1
         return srm.Convolution(kernel, shape, node.stride, node.padding, groups=shape[0]), 0.0
-    padding, groups = node.padding, int(node.groups)
+    padding = node.padding
+    groups = int(node.groups)
     if isinstance(padding, str):
         reach = (np.array(node.weight.shape[2:]) - 1) * node.dilation * (padding == "same")
         padding = np.c_[reach // 2, reach - reach // 2]

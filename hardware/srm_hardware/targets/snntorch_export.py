@@ -1,7 +1,7 @@
 """Export to a torch module of snnTorch neurons, with Lava's timing."""
 
 from collections import deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import snntorch
@@ -11,9 +11,18 @@ from torch import nn
 import srm
 from srm._model.coding import as_batches
 from srm_hardware.programs.coding import coding_of
-from srm_hardware.programs.emulator import by_delay
-from srm_hardware.programs.program import UNITY, Program, is_plain_image
+from srm_hardware.programs.fields import UNITY, WEIGHT_UNIT
+from srm_hardware.programs.program import Program
+from srm_hardware.programs.synapses import by_delay, is_plain_image
 from srm_hardware.targets import standalone
+
+
+class _Route(NamedTuple):
+    """Where one set of synapses leads."""
+
+    source: str
+    target: str
+    delay: int  # in steps
 
 
 class SnnTorchProgram(nn.Module):
@@ -21,30 +30,29 @@ class SnnTorchProgram(nn.Module):
 
     def __init__(self, program: Program) -> None:
         super().__init__()
-        self.coding, self.lines, self.names = (
-            coding_of(program),
-            program.lines,
-            list(program.layers),
-        )
         self.program = program
-        self.cells: Any = nn.ModuleList()
+        self.coding = coding_of(program)
+        self.neurons: Any = nn.ModuleList()
         self.synapses = nn.ModuleList()
-        self.routes: list[tuple[str, str, int]] = []
+        self.routes: list[_Route] = []  # one for each of `synapses`
         for index, layer in enumerate(program.layers.values()):
-            keeps = 1 - layer.current_decay / UNITY, 1 - layer.voltage_decay / UNITY
-            options = {"reset_mechanism": "zero", "reset_delay": False}
-            self.cells.append(snntorch.Synaptic(*keeps, float(layer.threshold), **options))
-            bias = np.full(layer.size, layer.bias * 2.0**layer.bias_exponent)
-            start = np.full(layer.size, layer.initial)
-            self.register_buffer(
-                f"voltages{index}", torch.tensor(np.stack([start, bias]) / 64).float()
+            neurons = snntorch.Synaptic(
+                alpha=1 - layer.current_decay / UNITY,
+                beta=1 - layer.voltage_decay / UNITY,
+                threshold=float(layer.threshold),
+                reset_mechanism="zero",
+                reset_delay=False,
             )
+            self.neurons.append(neurons)
+            voltages = {"initial": layer.initial, "bias": layer.bias * 2.0**layer.bias_exponent}
+            for key, value in voltages.items():
+                in_weights = np.full(layer.size, value) / WEIGHT_UNIT
+                self.register_buffer(f"{key}{index}", torch.tensor(in_weights).float())
         for projection in program.projections:
             plain = is_plain_image(projection.weights) and not projection.stored_delays().any()
-            for delay, weights in (
-                {0: projection.weights} if plain else by_delay(projection)
-            ).items():
-                self.routes.append((projection.source, projection.target, int(delay)))
+            parts = {0: projection.weights} if plain else by_delay(projection)
+            for delay, weights in parts.items():
+                self.routes.append(_Route(projection.source, projection.target, int(delay)))
                 self.synapses.append(_Synapses(weights))
 
     def forward(self, x: Any) -> Any:
@@ -61,39 +69,40 @@ class SnnTorchProgram(nn.Module):
 
     def spikes(self, lines: torch.Tensor, names: list[str]) -> dict[str, torch.Tensor]:
         """Return the named layers' (samples, steps, n) spikes for those of the input lines."""
-        voltages = [self.get_buffer(f"voltages{k}") for k in range(len(self.names))]
-        states = [
-            (own[0].expand(len(lines), -1) * 0, own[0].expand(len(lines), -1)) for own in voltages
-        ]
-        past: deque[dict[str, torch.Tensor]] = deque(
-            maxlen=1 + max([0, *(r[2] for r in self.routes)])
-        )
-        kept, biased = (
-            {name: list[torch.Tensor]() for name in names},
-            [own[1].any() for own in voltages],
-        )
+        layers = range(len(self.neurons))
+        voltages = [self.get_buffer(f"initial{k}").expand(len(lines), -1) for k in layers]
+        currents = [0 * voltage for voltage in voltages]
+        biases = [self.get_buffer(f"bias{k}") for k in layers]
+        biased = [bias.any() for bias in biases]
+        sizes = self.program.lines
+        longest_delay = max((route.delay for route in self.routes), default=0)
+        past: deque[dict[str, torch.Tensor]] = deque(maxlen=1 + longest_delay)  # latest first
+        kept: dict[str, list[torch.Tensor]] = {name: [] for name in names}
         for given in lines.unbind(1):
-            arrived: dict[str, Any] = {}
-            for (source, target, delay), synapses in zip(self.routes, self.synapses, strict=True):
-                if delay < len(past):
-                    total = synapses(past[delay][source])
-                    arrived[target] = arrived[target] + total if target in arrived else total
-            now = dict(
-                zip(
-                    self.lines,
-                    given.to(voltages[0]).split(list(self.lines.values()), 1),
-                    strict=True,
-                )
-            )
-            for k, (name, cells) in enumerate(zip(self.names, self.cells, strict=True)):
-                current, (u, v) = arrived.get(name, 0 * states[k][0]), states[k]
-                if biased[k]:  # a bias skips the current, so take it out of there again
-                    current = current + voltages[k][1] * (1 - cells.alpha * bool(past))
-                now[name], *states[k] = cells(current, u, v)
+            arrived = self._deliver(past)
+            now = dict(zip(sizes, given.to(biases[0]).split(list(sizes.values()), 1), strict=True))
+            for k, (name, neurons) in enumerate(
+                zip(self.program.layers, self.neurons, strict=True)
+            ):
+                drive = arrived.get(name, 0 * currents[k])
+                # A bias goes straight to v on Loihi. Here it passes through the current, so after
+                # the first step only what has decayed is added again.
+                if biased[k]:
+                    drive = drive + biases[k] * (1 - neurons.alpha * bool(past))
+                now[name], currents[k], voltages[k] = neurons(drive, currents[k], voltages[k])
             past.appendleft(now)
-            for name, own in kept.items():
-                own.append(now[name].bool())
-        return {name: torch.stack(own, 1) for name, own in kept.items()}
+            for name, steps in kept.items():
+                steps.append(now[name].bool())
+        return {name: torch.stack(steps, 1) for name, steps in kept.items()}
+
+    def _deliver(self, past: deque[dict[str, torch.Tensor]]) -> dict[str, Any]:
+        """Return the summed weights that reach each layer in this step."""
+        arrived: dict[str, Any] = {}
+        for (source, target, delay), synapses in zip(self.routes, self.synapses, strict=True):
+            if delay < len(past):
+                total = synapses(past[delay][source])
+                arrived[target] = arrived[target] + total if target in arrived else total
+        return arrived
 
 
 class _Synapses(nn.Module):
@@ -103,26 +112,22 @@ class _Synapses(nn.Module):
 
     def __init__(self, weights: Any) -> None:
         super().__init__()
-        self.image: Any = None
-        self.same = False
+        self.image_shape: tuple[int, ...] | None = None
+        self.diagonal = False
+        rows, columns = weights.shape
         if isinstance(weights, srm.Convolution):
-            padding = [before for before, _ in weights.padding]
-            self.image = (
-                weights.input_shape,
-                weights.stride,
-                padding,
-                weights.dilation,
-                weights.groups,
-            )
+            self.image_shape = weights.input_shape
+            self.geometry: dict[str, Any] = {
+                "stride": weights.stride,
+                "padding": [before for before, _ in weights.padding],
+                "dilation": weights.dilation,
+                "groups": weights.groups,
+            }
             weight = torch.tensor(weights.kernel)
-        elif (
-            weights.nnz
-            == weights.shape[0]
-            == weights.shape[1]
-            == np.count_nonzero(weights.diagonal())
-        ):
-            self.same, weight = True, torch.tensor(weights.diagonal())
-        elif 32 * weights.nnz < np.prod(weights.shape):
+        elif weights.nnz == rows == columns == np.count_nonzero(weights.diagonal()):
+            self.diagonal = True
+            weight = torch.tensor(weights.diagonal())
+        elif 32 * weights.nnz < rows * columns:
             entries = weights.tocoo()
             places = torch.tensor(np.stack(entries.coords))
             weight = torch.sparse_coo_tensor(
@@ -133,11 +138,9 @@ class _Synapses(nn.Module):
         self.register_buffer("weight", weight.float())
 
     def forward(self, spikes: torch.Tensor) -> torch.Tensor:
-        if self.image:
-            shape, *geometry = self.image
-            return nn.functional.conv2d(
-                spikes.reshape(-1, *shape), self.weight, None, *geometry
-            ).flatten(1)
-        if self.same:
+        if self.image_shape:
+            images = spikes.reshape(-1, *self.image_shape)
+            return nn.functional.conv2d(images, self.weight, **self.geometry).flatten(1)
+        if self.diagonal:
             return spikes * self.weight
         return (self.weight @ spikes.T).T if self.weight.is_sparse else spikes @ self.weight.T

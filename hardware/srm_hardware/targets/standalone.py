@@ -73,7 +73,8 @@ def build(description: dict[str, Any], arrays: Any) -> tuple[dict[str, Any], dic
     import_lava()
     from lava.proc.lif.process import LIF, LIFReset
 
-    layers, entries = {}, {name: list[Any]() for name in description["lines"]}
+    layers = {}
+    entries = {name: list[Any]() for name in description["lines"]}
     for name, given in description["layers"].items():
         settings = given | {key: arrays[given[key]] for key in ("bias_mant", "v")}
         settings["shape"] = tuple(settings["shape"])
@@ -117,7 +118,8 @@ def _synapses(given: dict[str, Any], arrays: Any) -> Any:
         matrices["delays"] = arrays[given["delays"]].astype(int)
     kinds = Dense, DelayDense
     if "places" in given:
-        kinds, places = (Sparse, DelaySparse), tuple(arrays[given["places"]])
+        kinds = Sparse, DelaySparse
+        places = tuple(arrays[given["places"]])
         matrices = {k: csr_matrix((v, places), given["shape"]) for k, v in matrices.items()}
     kind = kinds["delays" in given]
     return kind(**matrices, weight_exp=given["exponent"] - 1, sign_mode=SignMode.MIXED)
@@ -151,9 +153,9 @@ def _run_processes(path: Path, spikes: Any, names: list[str] | None) -> dict[str
         description = json.loads(arrays["description"].item())
         layers, entries = build(description, arrays)
     ends = np.cumsum(list(description["lines"].values()))
-    for ports, own in zip(entries.values(), np.split(spikes, ends, axis=1), strict=False):
+    for ports, line_spikes in zip(entries.values(), np.split(spikes, ends, axis=1), strict=False):
         for port in ports:
-            connect(_source(own), port)
+            connect(_source(line_spikes), port)
     return _record({name: layers[name].s_out for name in names or layers}, len(spikes))
 
 
@@ -181,19 +183,18 @@ def run(path: Path, batches: Any, every_spike: bool = False) -> dict[str, Any]:
     coding = read_coding(path)
     if isinstance(batches, np.ndarray):
         batches = {coding["inputs"][0]["name"]: batches}
-    spikes, runner = (
-        encode(coding, batches),
-        _run_processes if zipfile.is_zipfile(path) else _run_netx,
-    )
+    spikes = encode(coding, batches)
+    runner = _run_processes if zipfile.is_zipfile(path) else _run_netx
     names = None if every_spike else [output["name"] for output in coding["outputs"]]
+    # Neurons that reset take all samples in one run. Others need a new run for each.
     stretches = [np.concatenate(spikes)] if coding["reset_interval"] else spikes
     runs = [runner(path, stretch, names) for stretch in stretches]
     fired = {
-        name: np.reshape([own[name] for own in runs], (*spikes.shape[:2], *first.shape[1:]))
+        name: np.reshape([stretch[name] for stretch in runs], (*spikes.shape[:2], *first.shape[1:]))
         for name, first in runs[0].items()
     }
     results = {f"output{k}": decode(o, fired[o["name"]]) for k, o in enumerate(coding["outputs"])}
-    return results | {f"spikes{k}": own for k, own in enumerate(fired.values()) if every_spike}
+    return results | {f"spikes{k}": layer for k, layer in enumerate(fired.values()) if every_spike}
 
 
 def main() -> None:

@@ -27,23 +27,43 @@ def rate_distortion(
     It minimises the expected distortion ½(p(x) − p(masked x))², where p is the decision's
     probability, plus `sparsity` times the mask's mean (Macdonald et al.; CartoonX, Kolek et al.).
     `module` must be a torch module, since this follows gradients.
+
+    Args:
+        module: The classifier.
+        x: One sample, without a batch axis.
+        sparsity: The price of keeping inputs. A higher one keeps fewer.
+        steps: The number of optimiser steps.
+        wavelet: An orthogonal wavelet such as "haar", to work on an image's coefficients.
+        bounds: The range of the inputs, and of the noise that replaces them.
+        seed: The seed of the noise.
+
+    Returns:
+        The mask, in the shape of `x`.
+
+    Example:
+        >>> import torch
+        >>> srm.explain.rate_distortion(torch.nn.Linear(2, 2), [0.9, 0.5], steps=5).shape
+        (2,)
     """
-    torch, sparsity = (
-        require("torch", "torch"),
-        checks.number(sparsity, "sparsity", "finite and ≥ 0"),
-    )
+    torch = require("torch", "torch")
+    sparsity = checks.number(sparsity, "sparsity", "finite and ≥ 0")
     x, bounds, rng = checked_sample(x, bounds, seed)
     if not isinstance(module, torch.nn.Module):
         raise InputError("rate_distortion needs a torch module; for a Model, use tunable or rise")
-    basis, like = Basis(wavelet, x.shape), next(module.parameters())
-    own = special.softmax(evaluate(module, x[None]).ravel())
+    basis = Basis(wavelet, x.shape)
+    like = next(module.parameters())
+    original = special.softmax(evaluate(module, x[None]).ravel())
     mask = torch.ones(x.shape, dtype=torch.float64)
     optimiser = torch.optim.Adam([mask], lr=0.03)
     for _ in range(checks.integer(steps, "steps")):
         noise = rng.uniform(*bounds, (32, *x.shape))
         blend = torch.tensor(basis.blend(x, mask.numpy(), noise)).to(like).requires_grad_()
-        chances = logits(module, blend.clamp(*bounds)).softmax(1)[:, own.argmax()]
-        pull = torch.autograd.grad(((chances - own.max()) ** 2).mean() / 2, blend)[0].cpu().numpy()
+        chances = logits(module, blend.clamp(*bounds)).softmax(1)[:, original.argmax()]
+        pull = (
+            torch.autograd.grad(((chances - original.max()) ** 2).mean() / 2, blend)[0]
+            .cpu()
+            .numpy()
+        )
         gradient = (basis.analyse(pull) * basis.analyse(x - noise)).sum(axis=0)
         mask.grad = torch.tensor(gradient + sparsity / x.size)
         optimiser.step()
@@ -60,9 +80,26 @@ def rise(
     bounds: tuple[float, float] = (0, 1),
     seed: int = 0,
 ) -> Array:
-    """Return the mean of random masks, weighted by the decision's probability (Petsiuk et al.)."""
+    """Return the mean of random masks, weighted by the decision's probability (Petsiuk et al.).
+
+    Args:
+        scores: A function from a batch to a row of scores per sample.
+        x: One sample, without a batch axis.
+        masks: How many random masks to try.
+        wavelet: An orthogonal wavelet such as "haar", to work on an image's coefficients.
+        bounds: The range of the inputs, and of the noise that replaces them.
+        seed: The seed of the noise.
+
+    Returns:
+        Each value's relevance, in the shape of `x`.
+
+    Example:
+        >>> int(srm.explain.rise(lambda batch: 9 * batch[:, 1], [0.5, 1.0]).argmax())
+        1
+    """
     x, bounds, rng = checked_sample(x, bounds, seed)
-    basis, decision = Basis(wavelet, x.shape), evaluate(scores, x[None]).argmax()
+    basis = Basis(wavelet, x.shape)
+    decision = evaluate(scores, x[None]).argmax()
     total, kept = np.zeros(x.shape), np.zeros(x.shape)
     for start in range(0, checks.integer(masks, "masks"), 250):
         shape = (min(250, masks - start), *x.shape)

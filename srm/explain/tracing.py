@@ -19,6 +19,22 @@ def causal_trace(
     """Return, by population, the neurons whose spikes arrived in time to shape one spike.
 
     `spikes` is one sample's times from `first_spikes` or `Model.spikes`.
+
+    Args:
+        network: The network that fired.
+        spikes: Its spikes, by population.
+        population: The name of the neuron's population.
+        neuron: Its index there.
+
+    Returns:
+        Neuron indices for each population that took part.
+
+    Example:
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> spikes = srm.first_spikes(net, {"in": [0.0]})
+        >>> srm.explain.causal_trace(net, spikes, "out", 0)["in"].tolist()
+        [0]
     """
     network = as_network(network).canonical()
     size = network.population(population).n
@@ -30,20 +46,18 @@ def causal_trace(
     }
     if any(len(times[name]) != group.n for name, group in network.populations.items()):
         raise InputError("a trace needs one sample's spike times of every population")
-    marked, incoming = (
-        {name: np.zeros(len(own), bool) for name, own in times.items()},
-        network.incoming(),
-    )
+    marked = {name: np.zeros(len(first), bool) for name, first in times.items()}
+    incoming = network.incoming()
     marked[population][checks.indices(neuron, "neuron", 0, size)] = True
     for name in reversed(network.order()):
         marked[name] &= np.isfinite(times[name])
         for projection in incoming[name] if marked[name].any() else ():
             targets, sources, _, delays = projection.synapses()
-            own = marked[name][targets]
-            arrivals = times[projection.source][sources[own]] + delays[own]
-            acts = _has_begun(projection.response, arrivals, times[name][targets[own]])
-            marked[projection.source][sources[own][acts]] = True
-    return {name: np.flatnonzero(own) for name, own in marked.items() if own.any()}
+            chosen = marked[name][targets]
+            arrivals = times[projection.source][sources[chosen]] + delays[chosen]
+            acts = _has_begun(projection.response, arrivals, times[name][targets[chosen]])
+            marked[projection.source][sources[chosen][acts]] = True
+    return {name: np.flatnonzero(chosen) for name, chosen in marked.items() if chosen.any()}
 
 
 def _has_begun(response: Response, arrivals: Array, spikes: Array) -> Array:

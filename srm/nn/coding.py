@@ -10,7 +10,18 @@ _LATE = 100.0  # in units of tau: how far a silent output's score is below the l
 
 
 class LatencyEncoder(nn.Module):
-    """Larger is earlier: `high` spikes at time 0, and `low` at `duration`."""
+    """Larger is earlier: `high` spikes at time 0, and `low` at `duration`.
+
+    Args:
+        low: The smallest value.
+        high: The largest value.
+        duration: The time between their spikes.
+
+    Example:
+        >>> import torch
+        >>> srm.nn.LatencyEncoder()(torch.tensor([0.25])).tolist()
+        [0.75]
+    """
 
     def __init__(self, low: float = 0.0, high: float = 1.0, duration: float = 1.0) -> None:
         super().__init__()
@@ -29,7 +40,16 @@ class LatencyEncoder(nn.Module):
 
 
 class FirstSpikeScores(nn.Module):
-    """Logits −t / tau, so that the first spike is the largest. A silent output's is finite."""
+    """Logits −t / tau, so that the first spike is the largest. A silent output's is finite.
+
+    Args:
+        tau: The difference in time that changes a score by 1.
+
+    Example:
+        >>> import torch
+        >>> srm.nn.FirstSpikeScores(0.5)(torch.tensor([1.0, 2.0])).tolist()
+        [-2.0, -4.0]
+    """
 
     def __init__(self, tau: float = 0.1) -> None:
         super().__init__()
@@ -51,7 +71,21 @@ def _scores(times: Tensor, tau: float) -> Tensor:
 
 
 def first_spike_loss(times: Tensor, labels: Tensor, tau: float = 0.1) -> Tensor:
-    """Return the cross-entropy of `FirstSpikeScores`, for (samples, classes) output times."""
+    """Return the cross-entropy of `FirstSpikeScores`, for (samples, classes) output times.
+
+    Args:
+        times: The output spike times, with inf for none.
+        labels: Each sample's class, or probabilities in the shape of `times`.
+        tau: The difference in time that changes a score by 1.
+
+    Returns:
+        The mean loss.
+
+    Example:
+        >>> import torch
+        >>> round(srm.nn.first_spike_loss(torch.ones(1, 2), torch.tensor([0])).item(), 3)
+        0.693
+    """
     scores = _scores(times, tau)
     if not isinstance(labels, Tensor):
         raise InputError(f"labels must be a tensor, not {type(labels).__name__}")

@@ -30,6 +30,17 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
 
     It may begin with a `LatencyEncoder` and end with `FirstSpikeScores`, whose silent outputs
     become −inf. A convolution needs the `input_shape` of one sample.
+
+    Args:
+        module: The trained module.
+        input_shape: The shape of one sample.
+
+    Returns:
+        A `Model`, to save, simulate or quantise.
+
+    Example:
+        >>> srm.nn.to_model(srm.nn.SpikingLinear(3, 2))(np.zeros((5, 3))).shape
+        (5, 2)
     """
     steps = [step for step in _steps(module) if not isinstance(step, nn.Identity | nn.Dropout)]
     first_step = next((step for step in steps if not isinstance(step, nn.Flatten)), None)
@@ -52,7 +63,8 @@ def to_model(module: nn.Module, input_shape: tuple[int, ...] | None = None) -> M
         for size in (sizes if np.ndim(sizes) else [sizes])
     )
     populations: dict[str, Population] = {"input": Input(math.prod(shape))}
-    projections, source = list[Projection](), "input"
+    projections: list[Projection] = []
+    source = "input"
     names = [*(f"layer{k}" for k in range(1, len(layers))), "output"]
     for step in steps:
         if isinstance(step, nn.Flatten):
@@ -79,10 +91,10 @@ def _check_unchanged(module: Any) -> None:
     name = type(module).__name__
     for kind in (kind for kind in _PARTS if isinstance(module, kind)):
         for method in ("forward", "fire", "checked", "__call__"):
-            own = vars(module).get(method, getattr(type(module), method, None))
-            if hasattr(kind, method) and own is not getattr(kind, method):
+            actual = vars(module).get(method, getattr(type(module), method, None))
+            if hasattr(kind, method) and actual is not getattr(kind, method):
                 raise InputError(
-                    f"{name} has its own {method}, which a Model cannot follow; "
+                    f"{name} has its actual {method}, which a Model cannot follow; "
                     f"pass a plain {kind.__name__}"
                 )
         if module._forward_hooks or module._forward_pre_hooks:
@@ -127,15 +139,13 @@ def _add(
             )
         columns = {source: slice(layer.in_features)}
         if layer.clock is not None:
-            populations[f"{name}.clock"], columns[f"{name}.clock"] = (
-                Clock([layer.clock]),
-                slice(-1, None),
-            )
+            populations[f"{name}.clock"] = Clock([layer.clock])
+            columns[f"{name}.clock"] = slice(-1, None)
         leading = shape[:-1] if shape[-1:] == (layer.in_features,) else ()  # all of length 1
         shape = (*leading, layer.out_features)
         parts = [
-            (s, weights[:, own], None if delays is None else delays[:, own])
-            for s, own in columns.items()
+            (s, weights[:, span], None if delays is None else delays[:, span])
+            for s, span in columns.items()
         ]
     thresholds = checks.real_array(layer.thresholds(), "thresholds")
     populations[name] = Neurons(

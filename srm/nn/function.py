@@ -34,7 +34,8 @@ class FirstSpikes(torch.autograd.Function):
             spikes = on_gpu.forward(times, weights, thresholds, delays)
         else:
             spikes = _forward(*map(_array, (times, weights, thresholds, delays)))
-        ctx.least_slope, spikes = least_slope, spikes.to(times.dtype)
+        ctx.least_slope = least_slope
+        spikes = spikes.to(times.dtype)
         ctx.save_for_backward(times, weights, delays, spikes)
         return spikes
 
@@ -51,7 +52,8 @@ class FirstSpikes(torch.autograd.Function):
         else:
             sums = _backward(given, ctx.least_slope, ctx.needs_input_grad[0])
         return *(
-            own if wanted else None for own, wanted in zip(sums, ctx.needs_input_grad, strict=False)
+            array if wanted else None
+            for array, wanted in zip(sums, ctx.needs_input_grad, strict=False)
         ), None
 
 
@@ -90,16 +92,16 @@ def _backward(given: tuple[Any, ...], least_slope: float, to_times: bool) -> lis
     total = Gradients(*map(np.zeros_like, (wanted_times, weights, weights[:, 0], delays)))
 
     def of_samples(rows: slice) -> list[Any]:
-        shared = [np.zeros_like(own) if rows.start else own for own in total[1:]]
+        shared = [np.zeros_like(array) if rows.start else array for array in total[1:]]
         layer = times[rows], weights, delays, spikes[rows], upstream[rows]
         add_gradients(layer, least_slope, Gradients(total.times[rows], *shared))
         return shared
 
     def of_neurons(rows: slice) -> list[Any]:
         shared = np.zeros_like(total.times) if rows.start else total.times
-        columns = (np.ascontiguousarray(own[:, rows]) for own in (spikes, upstream))
+        columns = (np.ascontiguousarray(array[:, rows]) for array in (spikes, upstream))
         layer: Any = times, weights[rows], delays[rows], *columns
-        add_gradients(layer, least_slope, Gradients(shared, *(own[rows] for own in total[1:])))
+        add_gradients(layer, least_slope, Gradients(shared, *(array[rows] for array in total[1:])))
         return [shared]
 
     if len(times) >= len(weights):
@@ -108,6 +110,6 @@ def _backward(given: tuple[Any, ...], least_slope: float, to_times: bool) -> lis
         chunks = _in_chunks(of_neurons, len(weights), times.size, _LEAST_SUMMED if to_times else 1)
     sums = next(chunks)  # the first chunk writes to the total itself
     for chunk in chunks:
-        for own, part in zip(sums, chunk, strict=True):
-            own += part
-    return [torch.from_numpy(own) for own in total]
+        for array, part in zip(sums, chunk, strict=True):
+            array += part
+    return [torch.from_numpy(array) for array in total]

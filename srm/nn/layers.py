@@ -30,10 +30,8 @@ class SpikingLayer(nn.Module):
         if not isinstance(delays, bool | np.bool_):
             raise InputError(f"delays must be True or False, not {delays!r}; set them in .delay")
         self.least_slope = least_slope
-        self.weight, self.threshold = (
-            nn.Parameter(torch.empty(shape)),
-            nn.Parameter(torch.empty(shape[0])),
-        )
+        self.weight = nn.Parameter(torch.empty(shape))
+        self.threshold = nn.Parameter(torch.empty(shape[0]))
         self.delay = nn.Parameter(torch.empty(shape)) if delays else None
         self._latest: list[tuple[Tensor, Tensor]] = []  # by group: input times, and silences
         self.reset_parameters()
@@ -69,15 +67,16 @@ class SpikingLayer(nn.Module):
 
     def fire(self, parts: list[Tensor]) -> Tensor:
         """Return the spikes for each group's (samples, inputs) times, side by side."""
-        count, spikes = len(parts), []
+        count = len(parts)
+        spikes = []
         weights, thresholds = self.weight.flatten(1).chunk(count), self.thresholds().chunk(count)
         delays = [None] * count if self.delay is None else self.delay.abs().flatten(1).chunk(count)
         if parts[0].shape[1] != weights[0].shape[1]:
             raise InputError(
                 "the weights no longer fit the layer's inputs and clock; make a new one"
             )
-        for times, *own in zip(parts, weights, thresholds, delays, strict=True):
-            spikes.append(FirstSpikes.apply(times, *own, self.least_slope))
+        for times, *parameters in zip(parts, weights, thresholds, delays, strict=True):
+            spikes.append(FirstSpikes.apply(times, *parameters, self.least_slope))
         if self.training:
             self._latest = [(t.detach(), s.isinf()) for t, s in zip(parts, spikes, strict=True)]
         return spikes[0] if count == 1 else torch.cat(spikes, 1)
@@ -114,6 +113,19 @@ class SpikingLinear(SpikingLayer):
     which acts as a bias; its weights are the last column. Gradients are exact while the causal
     weights sum to at least `least_slope`, and fade out below that. By default it is 0.02, times
     the largest threshold if that is below 1.
+
+    Args:
+        in_features: The number of inputs.
+        out_features: The number of neurons.
+        clock: The time of the bias spike, or None for none.
+        threshold: Each neuron's threshold before training.
+        delays: Whether each synapse has a trained delay.
+        least_slope: The slope of the potential below which gradients fade out.
+
+    Example:
+        >>> import torch
+        >>> srm.nn.SpikingLinear(3, 2)(torch.zeros(5, 3)).shape
+        torch.Size([5, 2])
     """
 
     def __init__(
@@ -145,7 +157,25 @@ class SpikingLinear(SpikingLayer):
 
 
 class SpikingConv2d(SpikingLayer):
-    """As `torch.nn.Conv2d`, on spike times. Padding sends no spikes. See `SpikingLinear`."""
+    """As `torch.nn.Conv2d`, on spike times. Padding sends no spikes. See `SpikingLinear`.
+
+    Args:
+        in_channels: The channels of the input.
+        out_channels: The channels of the output.
+        kernel_size: One number, or height and width, as are the next three.
+        stride: The distance between patches.
+        padding: The silent border on each side.
+        dilation: The distance between a kernel's taps.
+        groups: How many separate groups the channels form.
+        threshold: Each neuron's threshold before training.
+        delays: Whether each synapse has a trained delay.
+        least_slope: The slope of the potential below which gradients fade out.
+
+    Example:
+        >>> import torch
+        >>> srm.nn.SpikingConv2d(1, 2, 3)(torch.zeros(5, 1, 4, 4)).shape
+        torch.Size([5, 2, 2, 2])
+    """
 
     def __init__(
         self,
@@ -169,12 +199,10 @@ class SpikingConv2d(SpikingLayer):
         super().__init__(
             (out_channels, in_channels // groups, *size), threshold, delays, least_slope
         )
-        self.in_channels, self.out_channels, self.groups, self.kernel_size = (
-            in_channels,
-            out_channels,
-            groups,
-            size,
-        )
+        self.in_channels = in_channels
+        self.out_channels = out_channels
+        self.groups = groups
+        self.kernel_size = size
         self.stride, self.dilation = _pair(stride, "stride", 1), _pair(dilation, "dilation", 1)
         self.padding = _pair(padding, "padding", 0)
 
@@ -190,7 +218,7 @@ class SpikingConv2d(SpikingLayer):
                 raise InputError(f"the kernel {self.kernel_size} is larger than its padded input")
             image = image.unfold(axis, (size - 1) * gap + 1, stride)[..., ::gap]
         patches = image.permute(0, 2, 3, 1, 4, 5).chunk(self.groups, 3)
-        spikes = self.fire([own.reshape(-1, self.weight[0].numel()) for own in patches])
+        spikes = self.fire([patch.reshape(-1, self.weight[0].numel()) for patch in patches])
         return spikes.reshape(*times.shape[:-3], *image.shape[2:4], self.out_channels).movedim(
             -1, -3
         )
@@ -212,6 +240,19 @@ def silence_penalty(module: nn.Module) -> Tensor:
     A silent neuron has no exact gradient. This is its way back: the mean, over all neurons and
     samples, of how far a silent one's final slope is below its threshold per unit of time. Where
     all of a layer's thresholds are below 1, that is measured in units of the largest.
+
+    Args:
+        module: A module with spiking layers, after a forward pass in training mode.
+
+    Returns:
+        A number to add to the loss, which is 0 if every neuron fired.
+
+    Example:
+        >>> import torch
+        >>> layer = srm.nn.SpikingLinear(3, 2)
+        >>> times = layer(torch.zeros(5, 3))
+        >>> srm.nn.silence_penalty(layer).item()
+        0.0
     """
     if not isinstance(module, nn.Module):
         raise InputError(f"silence_penalty takes a torch module, not {type(module).__name__}")

@@ -12,7 +12,20 @@ from srm.support import checks
 
 
 def relevance(image: Any, relevance: Any, curves: Mapping[str, Any]) -> Figure:
-    """Draw an image, a map of it from `srm.explain`, and named distortion curves."""
+    """Draw an image, a map of it from `srm.explain`, and named distortion curves.
+
+    Args:
+        image: The sample. Its channels are averaged.
+        relevance: The map.
+        curves: Results of `distortion_curve`, by label.
+
+    Returns:
+        The matplotlib figure.
+
+    Example:
+        >>> curve = srm.explain.distortion_curve(lambda batch: batch, [0.9, 0.1], [1, 0])
+        >>> figure = srm.plots.relevance([0.9, 0.1], [1, 0], {"by hand": curve})
+    """
     curves = by_name(curves, "curves")
     figure, panels = plt.subplots(
         1, 3, figsize=(11, 3.5), width_ratios=[1, 1, 1.5], layout="constrained"

@@ -19,10 +19,23 @@ _SAMPLES = 1000  # points on a curve
 
 
 def traces(run: Run) -> Figure:
-    """Draw the potentials that a run sampled, a panel per population."""
+    """Draw the potentials that a run sampled, a panel per population.
+
+    Args:
+        run: What `simulate` returned.
+
+    Returns:
+        The matplotlib figure.
+
+    Example:
+        >>> net = srm.Network({"cell": srm.LIF(1, tau=10, rest=2, reset=0)})
+        >>> run = srm.simulate(net, None, 9, potentials={"cell": [0]}, sample_times=np.arange(9))
+        >>> figure = srm.plots.traces(run)
+    """
     if not as_run(run).potentials:
         raise InputError("this run has no potentials; pass potentials and sample_times")
-    count, order = len(run.potentials), np.argsort(run.sample_times)
+    count = len(run.potentials)
+    order = np.argsort(run.sample_times)
     figure, panels = plt.subplots(
         count, squeeze=False, sharex=True, figsize=(8, 1 + 2 * count), layout="constrained"
     )
@@ -40,17 +53,36 @@ def potential(
     neuron: int,
     span: tuple[float, float] | None = None,
 ) -> Figure:
-    """Draw one neuron's potential, threshold and spikes, above the spikes that reach it."""
+    """Draw one neuron's potential, threshold and spikes, above the spikes that reach it.
+
+    Args:
+        network: The network that fired.
+        spikes: Its spikes, by population.
+        population: The name of the neuron's population.
+        neuron: Its index there.
+        span: The first and last time to show. By default, all spikes are in view.
+
+    Returns:
+        The matplotlib figure.
+
+    Example:
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> spikes = srm.first_spikes(net, {"in": [0.0]})
+        >>> figure = srm.plots.potential(net, spikes, "out", 0)
+    """
     group = as_network(network).population(population)
     if not isinstance(group, Neurons):
-        raise InputError(f"{population!r} is not Neurons; for LIF, sample it and use traces")
+        raise InputError(
+            f"{population!r} is {type(group).__name__}, not Neurons; sample it and use traces"
+        )
     chosen = checks.indices(neuron, "neuron", 0, group.n)
     if len(chosen) != 1:
         raise InputError(f"neuron must be one index, not {len(chosen)}")
     neuron = int(chosen[0])
     inputs = _arrivals(network, spikes, population, neuron)
-    own = _train(network, spikes, population)
-    fired = own.times[own.neurons == neuron]
+    train = _train(network, spikes, population)
+    fired = train.times[train.neurons == neuron]
     events = np.concatenate([fired, *(times for times, _, _ in inputs)])
     if span is None:
         first, last = (events.min(), events.max()) if len(events) else (0.0, 1.0)
@@ -94,9 +126,10 @@ def _arrivals(
     inputs = []
     for projection in (p for p in network.all_projections() if p.target == population):
         targets, sources, weights, delays = projection.synapses()
-        own, train = np.flatnonzero(targets == neuron), _train(network, spikes, projection.source)
-        heard = np.isin(train.neurons, sources[own])
-        spike, synapse = np.nonzero(train.neurons[heard, None] == sources[own])
-        arrivals = train.times[heard][spike] + delays[own[synapse]]
-        inputs.append((arrivals, weights[own[synapse]], projection.response))
+        incoming = np.flatnonzero(targets == neuron)
+        train = _train(network, spikes, projection.source)
+        heard = np.isin(train.neurons, sources[incoming])
+        spike, synapse = np.nonzero(train.neurons[heard, None] == sources[incoming])
+        arrivals = train.times[heard][spike] + delays[incoming[synapse]]
+        inputs.append((arrivals, weights[incoming[synapse]], projection.response))
     return inputs

@@ -21,6 +21,16 @@ def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
     """Draw a dot per spike and a panel per population.
 
     A converted model's layers fire in brief, distant bursts: see them with `shared_time=False`.
+
+    Args:
+        spikes: `Spikes`, or one sample's spike times, by population.
+        shared_time: Whether all panels show the same span of time.
+
+    Returns:
+        The matplotlib figure.
+
+    Example:
+        >>> figure = srm.plots.raster({"in": [0.0, 0.5], "out": [1.0]})
     """
     if not isinstance(shared_time, bool | np.bool_):
         raise InputError(f"shared_time must be True or False, not {shared_time!r}")
@@ -37,7 +47,8 @@ def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
         layout="constrained",
     )
     for index, (name, train) in enumerate(trains.items()):
-        axes, size = panels[index, 0], np.clip(60 / np.sqrt(len(train) + 1), 0.8, 5)
+        axes = panels[index, 0]
+        size = np.clip(60 / np.sqrt(len(train) + 1), 0.8, 5)
         axes.plot(train.times, train.neurons, ".", color=f"C{index}", ms=size, rasterized=True)
         axes.set_ylabel(name, parse_math=False)
         axes.yaxis.set_major_locator(plt.MaxNLocator(3, integer=True, min_n_ticks=1))
@@ -48,7 +59,19 @@ def raster(spikes: Mapping[str, Any], *, shared_time: bool = True) -> Figure:
 
 
 def rates(run: Run, bin_width: float | None = None) -> Figure:
-    """Draw each population's spikes per neuron and unit of time. By default, in 200 bins."""
+    """Draw each population's spikes per neuron and unit of time. By default, in 200 bins.
+
+    Args:
+        run: What `simulate` returned.
+        bin_width: The time over which spikes are counted.
+
+    Returns:
+        The matplotlib figure.
+
+    Example:
+        >>> net = srm.Network({"cell": srm.LIF(1, tau=10, rest=2, reset=0)})
+        >>> figure = srm.plots.rates(srm.simulate(net, None, 50), bin_width=10)
+    """
     edges = _bin_edges(as_run(run), bin_width)
     figure, axes = plt.subplots(figsize=(8, 3), layout="constrained")
     steps = [

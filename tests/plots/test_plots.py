@@ -55,3 +55,14 @@ def test_a_potential_sums_scaled_and_repeated_projections():
         srm.plots.potential(net, spikes, "out", [0, 1])
     with pytest.raises(srm.InputError, match="span"):
         srm.plots.potential(net, spikes, "out", 0, (0, 1, 5))
+
+
+@pytest.mark.parametrize("receives", [True, False])
+def test_an_unknown_model_has_a_raster_but_no_rebuilt_potential(receives):
+    class Resonator(srm.Population):
+        receives_spikes = receives
+
+    spikes = {"new": [0.5]}
+    assert srm.plots.raster(spikes).axes[0].lines[0].get_xdata().tolist() == [0.5]
+    with pytest.raises(srm.InputError, match="'new' is Resonator"):
+        srm.plots.potential(srm.Network({"new": Resonator(1)}), spikes, "new", 0)

@@ -36,6 +36,25 @@ def quantize(
     single-spike network, `calibration` is input spike times, whose spikes all together get `steps`
     steps. With `LIF`, at most `steps` span the shortest membrane time constant, and a sample lasts
     at least as long as the `calibration` times. For either, `dt` in place of `steps` sets the step.
+
+    Args:
+        model: A `Model` or a `Network`.
+        calibration: Typical inputs, which show the ranges that the program must cover.
+        steps: The resolution in time, as above.
+        weight_bits: The bits of a weight, from 2 to 8.
+        output_steps: The steps of a converted model's output window.
+        dt: The length of a step, in the network's unit of time.
+
+    Returns:
+        A `Program`, which is called like a model.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program([[0.0]]).round().tolist()
+        [[1.0]]
     """
     if not isinstance(model, srm.Model | srm.Network):
         raise srm.InputError(

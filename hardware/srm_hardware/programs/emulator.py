@@ -83,7 +83,9 @@ class Machine:
         self, layers: Array, biases: Array, projections: Sequence[srm.Projection]
     ) -> Tables:
         """Bundle the synapses, and sort the bundles by their source."""
-        sources, targets, weights = ([np.zeros(0)] for _ in range(3))
+        sources: list[Array] = [np.zeros(0)]
+        targets: list[Array] = [np.zeros(0)]
+        weights: list[Array] = [np.zeros(0)]
         bundles = [np.zeros(0, BUNDLE)]
         synapses = 0
         for projection in projections:

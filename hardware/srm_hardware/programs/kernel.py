@@ -116,7 +116,7 @@ def _update(
 def _step(
     tables: Tables, state: _State, index: int, step: int, fired: Array, spikes: int
 ) -> tuple[int, bool]:
-    """Add a layer's spikes to `fired`. Return their new count, and whether it needs another step."""
+    """Add a layer's spikes to `fired`. Return their new count, and whether it still changes."""
     layer = tables.layers[index]
     tally = state.tally[index]
     slot = step % tables.slots

@@ -70,6 +70,14 @@ class Program:
 
     A sample takes the steps 1 to `period`, after which all neurons are reset. The source named
     `clock_name` has a line for each of the `clock` steps. Weights and delays are whole numbers.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program([[1.0]]).round().tolist()
+        [[2.0]]
     """
 
     ports: Sequence[Port]

@@ -83,6 +83,25 @@ def report(
     """Emulate samples that were kept apart from calibration, and compare with the exact model.
 
     Of several outputs, the first is compared.
+
+    Args:
+        program: What `quantize` returned.
+        model: The model that it was made from.
+        x: A batch of samples.
+        threads: How many threads to use.
+        progress: Called as the samples are finished.
+
+    Returns:
+        Cores, spikes, energy and errors. Print it, or call `as_dict()`.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> import torch
+        >>> from srm_converters import convert
+        >>> model = convert(torch.nn.Linear(2, 2), input_range=(0, 1))
+        >>> x = np.random.default_rng(0).random((50, 2))
+        >>> hw.report(hw.quantize(model, x[:40]), model, x[40:]).samples
+        10
     """
     program = as_program(program)
     exact = exact_outputs(model, x, threads)

@@ -49,6 +49,28 @@ def sweep(
 
     Without `labels`, accuracy is agreement with the exact model. Jitter needs a converted one,
     and is then by default 0, 1, 2, 4 and 8 steps.
+
+    Args:
+        model: The model to quantise.
+        calibration: Samples for `quantize`.
+        x: Samples on which to measure accuracy.
+        labels: Their classes.
+        steps: The window lengths to try.
+        weight_bits: The weight sizes to try.
+        jitter: The standard deviations of spike times to try, in steps.
+        threads: How many threads to use.
+
+    Returns:
+        The accuracies in `curves`, which `plot()` draws.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> import torch
+        >>> from srm_converters import convert
+        >>> model = convert(torch.nn.Linear(2, 2), input_range=(0, 1))
+        >>> x = np.random.default_rng(0).random((50, 2))
+        >>> list(hw.sweep(model, x, x, steps=[4, 8]).curves["steps per window"])
+        [4, 8]
     """
     outputs = exact_outputs(model, x, threads)
     exact = classes_of(model, outputs)

@@ -14,7 +14,23 @@ if TYPE_CHECKING:
 
 
 def to_lava(program: Program, path: PathLike | None = None) -> "LavaExport":
-    """Return the program as stock Lava processes, with `run`, `spikes`, `build` and `save`."""
+    """Return the program as stock Lava processes, with `run`, `spikes`, `build` and `save`.
+
+    Args:
+        program: What `quantize` returned.
+        path: The file to write.
+
+    Returns:
+        The export. Only its `run`, `spikes` and `build` need Lava.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> list(hw.to_lava(program).description["layers"])
+        ['out']
+    """
     from srm_hardware.targets.lava_export import LavaExport
 
     exported = LavaExport(as_program(program))
@@ -24,7 +40,26 @@ def to_lava(program: Program, path: PathLike | None = None) -> "LavaExport":
 
 
 def to_netx(program: Program, path: PathLike) -> "NetxExport":
-    """Write a chain of layers as a netx file. The result has `run(x)` and `spikes(x)`."""
+    """Write a chain of layers as a netx file. The result has `run(x)` and `spikes(x)`.
+
+    Args:
+        program: What `quantize` returned.
+        path: The file to write.
+
+    Returns:
+        The export, which runs the file through netx's loader.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> import torch
+        >>> from srm_converters import convert
+        >>> model = convert(torch.nn.Linear(2, 2), input_range=(0, 1))
+        >>> x = np.random.default_rng(0).random((50, 2))
+        >>> import tempfile
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> export = hw.to_netx(hw.quantize(model, x), f"{folder.name}/network.net")
+        >>> folder.cleanup()
+    """
     from srm_hardware.targets.netx_export import NetxExport
 
     exported = NetxExport(as_program(program))
@@ -44,6 +79,23 @@ def to_nir(
     A `Network` is not quantised. Its times are multiplied by `unit` (1e-3 turns ms into seconds),
     and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4. A `Program`
     takes neither, since `quantize` has set its step.
+
+    Args:
+        thing: A `Program` or a `Network`.
+        path: The file to write.
+        dt: The step of the simulator that will read a network.
+        unit: The network's unit of time, in seconds.
+
+    Returns:
+        The graph.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> type(hw.to_nir(program)).__name__
+        'NIRGraph'
     """
     nir = require("nir", "hardware")
     from srm_hardware.targets.nir_graph import STEP
@@ -71,6 +123,20 @@ def from_nir(source: Any, dt: float | None = None) -> srm.Network:
 
     `dt` is how long a spike's pulse lasts: by default what the file says, or else 1e-4, or 1 in a
     graph without time constants.
+
+    Args:
+        source: A path, or a `nir.NIRGraph`.
+        dt: The length of a spike's pulse.
+
+    Returns:
+        A network of `Input` and `LIF` populations.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> hw.from_nir(hw.to_nir(net)).names(srm.LIF)
+        ['out']
     """
     nir = require("nir", "hardware")
     from srm_hardware.targets.nir_import import from_graph
@@ -84,7 +150,22 @@ def from_nir(source: Any, dt: float | None = None) -> srm.Network:
 
 
 def to_snntorch(program: Program) -> Any:
-    """Return a `torch.nn.Module` of snnTorch neurons, which is called as the program is."""
+    """Return a `torch.nn.Module` of snnTorch neurons, which is called as the program is.
+
+    Args:
+        program: What `quantize` returned.
+
+    Returns:
+        The module.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> hw.to_snntorch(program)([[0.0]]).round().tolist()
+        [[1.0]]
+    """
     require("snntorch", "snntorch")
     from srm_hardware.targets.snntorch_export import SnnTorchProgram
 

@@ -36,7 +36,7 @@ class NetxExport(RunsInLava):
                 self.fields.append({"type": "flatten"})
             self.fields.append(_layer_fields(program, link))
         neurons = {link.name: _places(link, program.layers[link.name].size) for link in links}
-        self.coding = coding_of(program) | {"clock": clock, "layers": neurons}
+        self.coding: dict[str, Any] = coding_of(program) | {"clock": clock, "layers": neurons}
         self.coding["lines"] = lines.T.tolist()
         for output in self.coding["outputs"]:
             output["neurons"] = neurons[output["name"]]

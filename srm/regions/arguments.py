@@ -9,7 +9,7 @@ import numpy as np
 from srm._model.model import Model
 from srm._network.network import Network, as_network
 from srm.errors import LimitError
-from srm.regions.domain import Domain
+from srm.regions.cells.domain import Domain
 from srm.regions.problem import Problem
 from srm.regions.relu.problem import ReluProblem
 from srm.regions.spiking.problem import SpikingProblem

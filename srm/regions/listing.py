@@ -10,7 +10,7 @@ from srm._model.model import Model
 from srm._network.network import Network
 from srm.errors import InputError
 from srm.regions.arguments import BUDGET, check_budget, prepare
-from srm.regions.domain import Domain
+from srm.regions.cells.domain import Domain
 from srm.regions.pieces import Region
 from srm.regions.problem import MAY_JUMP, Problem
 from srm.regions.search import Search, explore

@@ -11,7 +11,7 @@ from srm._model.model import Model
 from srm._network.network import Network
 from srm.errors import InputError
 from srm.regions.arguments import prepare
-from srm.regions.domain import Domain
+from srm.regions.cells.domain import Domain
 from srm.regions.listing import walk_regions
 from srm.support.checks import Array
 

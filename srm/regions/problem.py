@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from srm.regions.cells.domain import Domain
 from srm.regions.cells.tables import Outcome
-from srm.regions.domain import Domain
 from srm.regions.tasks import Task
 from srm.support.checks import Array
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from srm.errors import LimitError
+from srm.regions.cells.domain import Domain, shadows
 from srm.regions.cells.root import new_stack
 from srm.regions.cells.tables import CROWDED, FINISHED, FULL, PAUSED, Leaves, Outcome, Trail
-from srm.regions.domain import Domain, shadows
 from srm.regions.problem import Problem, digests
 from srm.regions.tasks import LAST_BUDGET, Method, Task
 from srm.support.checks import Array

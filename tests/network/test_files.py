@@ -63,6 +63,13 @@ def test_a_version_1_file_opens():
     np.testing.assert_allclose(loaded(X), every_part()(X), rtol=1e-12)
 
 
+@pytest.mark.parametrize("construction", ["compact", "sfk"])
+def test_a_converted_version_1_model_gives_its_outputs_and_regions(construction):
+    model = srm.load(Path(__file__).parents[1] / "stored" / f"{construction}-v1.srm")
+    np.testing.assert_allclose(model([[1.0, -2.0]]), [[0.40130365478194, -0.29084521814618]])
+    assert srm.count_regions(model).patterns == 31
+
+
 @given(st.floats(0, 1, exclude_max=True), st.integers(1, 255), st.booleans())
 def test_damage_is_reported_or_harmless(saved, share, bits, truncate):
     content = bytearray(saved.read_bytes())

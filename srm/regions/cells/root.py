@@ -6,8 +6,8 @@ import itertools
 import numpy as np
 
 from srm.regions.cells.arithmetic import PRIME
+from srm.regions.cells.domain import Domain, fractions
 from srm.regions.cells.tables import MAX_VERTICES, NO_ROW, Cells
-from srm.regions.domain import Domain, fractions
 from srm.regions.tasks import Method
 from srm.support.jit import Array
 

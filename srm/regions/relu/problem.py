@@ -9,8 +9,8 @@ from scipy import sparse
 from srm._model.model import Model
 from srm._network import weights as ops
 from srm.regions.bounds import arrangement_bound
+from srm.regions.cells.domain import Domain, floats, fractions, shadows
 from srm.regions.cells.tables import UNSURE, Outcome
-from srm.regions.domain import Domain, floats, fractions, shadows
 from srm.regions.problem import Problem, digests
 from srm.regions.relu.tables import LINEAR, PLACE, POOL, RECTIFIED, Net, Numbers
 from srm.regions.relu.walk import walk

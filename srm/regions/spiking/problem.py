@@ -20,8 +20,8 @@ from srm.errors import InputError
 from srm.populations import Clock, Input, Neurons
 from srm.regions.bounds import layer_bound
 from srm.regions.cells.arithmetic import POWERS
+from srm.regions.cells.domain import Domain, floats, fractions, shadows
 from srm.regions.cells.tables import Outcome
-from srm.regions.domain import Domain, floats, fractions, shadows
 from srm.regions.problem import Problem, digests
 from srm.regions.spiking.tables import FREE, MARKS, PLACE, SOURCE_BOUNDS, SPIKE, Net, Numbers
 from srm.regions.spiking.walk import walk

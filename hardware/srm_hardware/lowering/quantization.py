@@ -11,13 +11,17 @@ from srm.relu.units import is_converted
 from srm.support import checks
 from srm.support.checks import batch_size
 from srm_hardware.lowering import direct, windowed
+from srm_hardware.lowering.graded import GradedCode
 from srm_hardware.lowering.neuron_models import models_of
+from srm_hardware.lowering.rate import RateCode
+from srm_hardware.lowering.staircase import Settings
 from srm_hardware.programs import emulator
 from srm_hardware.programs.program import Program
 
 STEPS = 64
 MAX_STEPS = 4096
 _CALIBRATION_VALUES = 1 << 25
+_STAIRCASES = {"rate": RateCode, "graded": GradedCode}
 
 
 def quantize(
@@ -25,6 +29,7 @@ def quantize(
     calibration: Any = None,
     steps: int | None = None,
     *,
+    code: str = "latency",
     weight_bits: int = 8,
     output_steps: int | None = None,
     dt: float | None = None,
@@ -41,6 +46,7 @@ def quantize(
         model: A `Model` or a `Network`.
         calibration: Typical inputs, which show the ranges that the program must cover.
         steps: The resolution in time, as above.
+        code: How a converted model's values travel: "latency", "rate" or "graded".
         weight_bits: The bits of a weight, from 2 to 8.
         output_steps: The steps of a converted model's output window.
         dt: The length of a step, in the network's unit of time.
@@ -68,6 +74,8 @@ def quantize(
     weight_bits = checks.integer(weight_bits, "weight_bits", 2)
     if max(steps, output_steps or 0) > MAX_STEPS or weight_bits > 8:
         raise srm.InputError(f"a window has at most {MAX_STEPS} steps, and a weight 8 bits")
+    if code not in ("latency", *_STAIRCASES):
+        raise srm.InputError(f"code is 'latency', 'rate' or 'graded', not {code!r}")
     network = model.network if isinstance(model, srm.Model) else model
     models_of(network)  # refuses an unknown model before any work is done
     top_weight = 2 ** (weight_bits - 1) - 1
@@ -76,9 +84,15 @@ def quantize(
             raise srm.InputError("a converted model needs calibration samples, and takes no dt")
         emulator.check_size(network.projections)
         times = _spike_times(model, network, calibration)
+        if code in _STAIRCASES:
+            if output_steps is not None:
+                raise srm.InputError("output_steps is for the latency code")
+            return _STAIRCASES[code](model, times, Settings(steps, steps, top_weight)).program()
         return windowed.lower(
             model, times, steps=steps, output_steps=output_steps, top_weight=top_weight
         )
+    if code != "latency":
+        raise srm.InputError(f"the {code} code is for a converted model; others keep their spikes")
     if output_steps is not None:
         raise srm.InputError("output_steps is for a converted model; others have only steps or dt")
     if dt is not None:

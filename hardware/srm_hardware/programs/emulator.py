@@ -41,7 +41,7 @@ class Emulation(NamedTuple):
 class Outcome(NamedTuple):
     """What one run of a `Machine` gives."""
 
-    first_steps: Array  # (samples, sources) each neuron's first spike, or 0 for none
+    first_steps: Array  # (samples, sources) each neuron's first spike or 0, or a readout's sum
     tally: Array  # counts by layer
     spikes: dict[str, srm.Spikes]  # by layer, if they were asked for
 
@@ -75,8 +75,9 @@ class Machine:
             record["keep_u"] = UNITY - layer.current_decay
             record["keep_v"] = UNITY - layer.voltage_decay
             record["first"] = layer.first
-            record["driven"] = np.any(layer.bias) or layer.voltage_decay > 0
+            record["driven"] = np.any(layer.bias)
             record["latches"] = layer.latches
+            record["readout"] = layer.readout
         self.tables = self._tables(records, biases, projections)
 
     def _tables(

@@ -16,6 +16,11 @@ MAX_BIAS = 2**12 - 1
 MAX_DELAY = 62
 
 
+def power_of_two(steps: int) -> int:
+    """Round steps up to a length of time after which Loihi 2 can reset its neurons."""
+    return 1 << (steps - 1).bit_length()
+
+
 def check_field(values: Any, low: int, high: int, what: str) -> None:
     """Refuse values that are not whole numbers from `low` to `high`."""
     values = np.asarray(values)

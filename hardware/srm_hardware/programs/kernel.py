@@ -15,8 +15,9 @@ LAYER = np.dtype(
         ("keep_u", "i8"),  # the 4096ths of u that are left after a step
         ("keep_v", "i8"),
         ("first", "i8"),  # a spike before this step is early
-        ("driven", "i8"),  # whether v changes even without a current
+        ("driven", "i8"),  # whether it has a bias
         ("latches", "i8"),  # whether v is meant to sink to its floor, which is then no overflow
+        ("readout", "i8"),  # whether its result is its last v, and not its first spike
     ]
 )
 # A bundle holds the synapses from one source onto one layer that have one delay.
@@ -88,12 +89,13 @@ def _decayed(value: int, keep: int, whole: bool) -> np.int32:
 def _update(
     tables: Tables, state: _State, layer: Any, span: tuple[int, int], slot: int, whole: bool
 ) -> tuple[Any, Any, Any]:
-    """Step some neurons. Return their highest voltage, their currents ORed, and the overflows."""
+    """Step some neurons. Return their highest v, whether any will still change, and overflows."""
     keep_u, keep_v = layer.keep_u, layer.keep_v
     floor = np.int32(-2 * _TOP * layer.latches - _TOP)
     # The casts keep all arithmetic in 32 bits, so that the loop is vectorised.
     highest = np.int32(-_TOP)
-    currents = np.int32(0)
+    changing = np.int32(0)
+    u_mask, v_mask = np.int32(-(keep_u > 0)), np.int32(-(keep_v < 4096))
     overflows = np.int32(0)
     for k in range(unsigned(span[0]), unsigned(span[1])):
         arrived = state.inbox[slot, k]
@@ -108,8 +110,8 @@ def _update(
         fault = (np.int16(arrived) != arrived) | (u != exact_u) | (exact_v <= floor)
         overflows = np.int32(overflows + np.int32(fault))
         highest = max(highest, v)
-        currents = np.int32(currents | u)
-    return highest, currents, overflows
+        changing = np.int32(changing | (u & u_mask) | (v & v_mask))
+    return highest, changing, overflows
 
 
 @helper
@@ -122,14 +124,14 @@ def _step(
     slot = step % tables.slots
     whole = layer.keep_u % 4096 == 0 and layer.keep_v == 4096
     before = spikes
-    flowing = False  # whether any current is not 0
+    moving = layer.driven != 0
     for low in range(layer.start, layer.stop, _BLOCK):
         span = low, min(low + _BLOCK, layer.stop)
         if whole:  # a constant, so that the loop needs no multiplication
-            highest, currents, overflows = _update(tables, state, layer, span, slot, True)
+            highest, changing, overflows = _update(tables, state, layer, span, slot, True)
         else:
-            highest, currents, overflows = _update(tables, state, layer, span, slot, False)
-        flowing |= currents != 0
+            highest, changing, overflows = _update(tables, state, layer, span, slot, False)
+        moving |= changing != 0
         tally.overflows += overflows
         for k in range(low, span[1] if highest > layer.threshold else low):
             if state.v[unsigned(k)] > layer.threshold:
@@ -140,7 +142,7 @@ def _step(
     tally.updates += layer.stop - layer.start
     tally.spikes += spikes - before
     tally.early += (spikes - before) * (step < layer.first)
-    return spikes, layer.driven or (flowing and layer.keep_u > 0)
+    return spikes, moving
 
 
 @kernel
@@ -149,8 +151,9 @@ def emulate(
 ) -> tuple[Array, Array, Array]:
     """Return each source's first step or 0, the tallies, and all spikes if asked.
 
-    In each sample, line `lines[k]` spikes at `steps[sample, k]`. A returned spike is one number:
-    its step, counted through all samples, times the number of sources, plus its source.
+    A readout has its final v, in units of a weight, in place of a first step. In each sample, line
+    `lines[k]` spikes at `steps[sample, k]`. A returned spike is one number: its step, counted
+    through all samples, times the number of sources, plus its source.
     """
     size = len(tables.biases)
     count = len(tables.layers)
@@ -193,4 +196,7 @@ def emulate(
             while k >= 0:
                 _send(tables, state, lines[k], slot)
                 k = following[k]
+        for layer in tables.layers:
+            for neuron in range(layer.start, layer.stop if layer.readout else 0):
+                firsts[sample, neuron] = state.v[neuron] >> 6
     return firsts, state.tally, np.array(events)

@@ -13,7 +13,7 @@ from srm._network.weights import stored
 from srm.support import checks
 from srm.support.checks import Array, batch_size
 from srm.support.parallel import Progress, run_in_chunks
-from srm_hardware.programs import emulator
+from srm_hardware.programs import emulator, graded
 from srm_hardware.programs.fields import (
     MAX_BIAS,
     MAX_DELAY,
@@ -44,6 +44,8 @@ class Layer:
     first: int = 0  # a spike before this step of a sample counts as early
     slope: Any = 0  # of a ramp: v's final rise per step, in units of a weight
     latches: bool = False  # whether a spike inhibits the neuron for good
+    readout: bool = False  # whether it never fires, and the host reads its sum after each sample
+    busy: tuple[int, int] | None = None  # in the rate code, the first and last step of its work
 
 
 class Timing(NamedTuple):
@@ -54,9 +56,11 @@ class Timing(NamedTuple):
 
 
 class Port(NamedTuple):
-    """An input. Its encoder gives steps, which are rounded and lie from `first` to `last`.
+    """An input. Its encoder's results are rounded, and lie from `first` to `last`.
 
-    A converted model's values are clipped to that range. Spike times outside it are refused.
+    They are a spike's step in the latency code, a number of spikes in the rate code, and a payload
+    in the graded code. A converted model's are clipped to the range; spike times outside it are
+    refused.
     """
 
     encoder: srm.Encoder
@@ -83,7 +87,7 @@ class Program:
     ports: Sequence[Port]
     layers: Mapping[str, Layer]
     projections: Sequence[srm.Projection]  # with whole weights, and delays in steps
-    decoders: Sequence[srm.Decoder]  # from the steps of first spikes to outputs
+    decoders: Sequence[srm.Decoder]  # from the steps of first spikes, or readouts' sums, to outputs
     period: int  # a sample takes the steps from 1 to this
     clock: Sequence[int] = ()  # the step at which each line of the clock spikes
     clock_name: str = "clock"
@@ -91,6 +95,9 @@ class Program:
     timing: Mapping[str, Timing] = field(default_factory=dict)  # if not converted
     resets: bool = True  # whether the target resets all neurons after each period
     takes_times: bool = False  # whether samples are spike times, and not values
+    code: str = "latency"  # or "rate" or "graded"
+    interval: int | None = None  # between samples, if the next can begin before the period ends
+    floors: Mapping[str, Array] = field(default_factory=dict)  # to which some readouts are raised
 
     def __post_init__(self) -> None:
         for name, layer in self.layers.items():
@@ -119,6 +126,10 @@ class Program:
     def _machine(self) -> emulator.Machine:
         return emulator.Machine(self.lines, self.layers, self.projections)
 
+    @cached_property
+    def _graded(self) -> graded.GradedMachine:
+        return graded.GradedMachine(self.layers, self.projections)
+
     def __call__(
         self, x: Any, threads: int | None = None, *, progress: Progress | None = None
     ) -> Any:
@@ -126,7 +137,11 @@ class Program:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def encode(self, x: Any, rows: slice | None = None) -> Array:
-        """Return the (samples, lines) step at which each line spikes, or 0 for none."""
+        """Return a number for each of the (samples, lines): see `Port`. The clock's is its step.
+
+        0 is no spike. The rate code's spikes come in the last steps up to its port's `last`, and
+        the graded code's in step 1.
+        """
         batches = as_batches(x, [port.encoder for port in self.ports])
         rows = rows or slice(0, batch_size(batches))
         parts = []
@@ -158,31 +173,66 @@ class Program:
         `jitter` is the standard deviation, in steps, of seeded noise on each spike's time.
         """
         batches = as_batches(x, [port.encoder for port in self.ports])
-        machine = self._machine
         count = batch_size(batches)
         jitter = checks.number(jitter, "jitter", "finite and ≥ 0")
         outputs = [np.empty((count, *decoder.shape)) for decoder in self.decoders]
         tallies = [np.zeros(len(self.layers), TALLY)]
 
         def work(rows: slice) -> None:
-            steps = self.encode(batches, rows)
-            initial = None
-            if jitter:
-                initial = self._jitter(steps, jitter, np.random.default_rng(rows.start))
-            result = machine.run(steps, self.period, initial=initial)
-            tallies.append(result.tally)
+            results, tally = self._run(self.encode(batches, rows), jitter, seed=rows.start)
+            tallies.append(tally)
             for output, decoder in zip(outputs, self.decoders, strict=True):
-                first = result.first_steps[:, machine.spans[decoder.population]]
-                output[rows] = decoder.decode(np.where(first > 0, first, np.inf))
+                output[rows] = self.decode(decoder, results[decoder.population])
 
-        chunk = int(np.clip(_CHUNK_UPDATES // (machine.size * self.period), 8, 256))
+        size = sum(self.lines.values()) + sum(layer.size for layer in self.layers.values())
+        chunk = int(np.clip(_CHUNK_UPDATES // (size * max(self.period, 64)), 8, 256))
         run_in_chunks(work, count, chunk, threads, progress)
         return emulator.Emulation.of(outputs, list(self.layers), tallies)
+
+    def decode(self, decoder: srm.Decoder, results: Array) -> Array:
+        """Return an output from its layer's first steps, with 0 for none, or a readout's sums."""
+        name = decoder.population
+        if self.layers[name].readout:
+            return decoder.decode(np.maximum(results, self.floors.get(name, -np.inf)))
+        return decoder.decode(np.where(results > 0, results, np.inf))
+
+    def _run(self, encoded: Array, jitter: float, seed: int) -> tuple[dict[str, Array], Array]:
+        """Return, by layer, the results that `decode` takes, and the tallies."""
+        initial = self._jitter(encoded, jitter, np.random.default_rng(seed)) if jitter else None
+        if self.code == "graded":
+            return self._graded.run(self._payloads(encoded))
+        steps, lines = self.input_spikes(encoded)
+        outcome = self._machine.run(steps, self.period, lines=lines, initial=initial)
+        spans = self._machine.spans
+        return {name: outcome.first_steps[:, spans[name]] for name in self.layers}, outcome.tally
+
+    def _by_source(self, encoded: Array) -> dict[str, Array]:
+        ends = np.cumsum(list(self.lines.values()))
+        return dict(zip(self.lines, np.split(encoded, ends, axis=1), strict=False))
+
+    def _payloads(self, encoded: Array) -> dict[str, Array]:
+        payloads = self._by_source(encoded)
+        if len(self.clock):
+            payloads[self.clock_name] = np.full_like(
+                payloads[self.clock_name], graded.CLOCK_PAYLOAD
+            )
+        return payloads
+
+    def input_spikes(self, encoded: Array) -> tuple[Array, Array]:
+        """Return the host's binary spikes: (samples, k) steps, 0 for none, and their k lines."""
+        lines = np.arange(encoded.shape[1])
+        if self.code != "rate":
+            return encoded, lines
+        inputs, window = len(lines) - len(self.clock), self.ports[0].last
+        counts = encoded[:, :inputs]
+        steps = [np.where(counts > window - step, step, 0) for step in range(1, window + 1)]
+        repeated = np.concatenate([np.tile(lines[:inputs], window), lines[inputs:]])
+        return np.hstack([*steps, encoded[:, inputs:]]), repeated
 
     def _jitter(self, steps: Array, spread: float, rng: np.random.Generator) -> Array:
         """Move the input spikes. Return initial voltages that move the neurons' spikes."""
         if not self.zero_steps:
-            raise srm.InputError("jitter needs the program of a converted model")
+            raise srm.InputError("jitter needs a converted model's program in the latency code")
         for encoder, first, last in self.ports:
             inputs = steps[:, self._machine.spans[encoder.population]]
             inputs[:] = np.clip(inputs + np.rint(rng.normal(0, spread, inputs.shape)), first, last)
@@ -193,7 +243,21 @@ class Program:
 
     def spikes(self, x: Any) -> dict[str, srm.Spikes]:
         """Return every spike's step, with the samples one after another, as Lava runs them."""
-        return self._machine.run(self.encode(x), self.period, every_spike=True).spikes
+        if self.code == "graded":
+            return {name: self._graded_spikes(name, own) for name, own in self.payloads(x).items()}
+        steps, lines = self.input_spikes(self.encode(x))
+        return self._machine.run(steps, self.period, lines=lines, every_spike=True).spikes
+
+    def payloads(self, x: Any) -> dict[str, Array]:
+        """Return the (samples, neurons) payloads of a graded program, with 0 for no spike."""
+        if self.code != "graded":
+            raise srm.InputError(f"spikes in the {self.code} code have no payloads")
+        sent = self._graded.run(self._payloads(self.encode(x)))[0]
+        return {n: sent[n].astype(int) * (not layer.readout) for n, layer in self.layers.items()}
+
+    def _graded_spikes(self, name: str, payloads: Array) -> srm.Spikes:
+        samples, neurons = np.nonzero(payloads)
+        return srm.Spikes(samples * self.period + self.layers[name].first, neurons)
 
     def simulate(self, inputs: Mapping[str, Any], duration: float) -> dict[str, srm.Spikes]:
         """Emulate a hand-built network on spike trains, in its train unit of time."""
@@ -241,8 +305,10 @@ class Program:
         return [p for p in self.projections if p.target == target and p.source != self.clock_name]
 
     def __repr__(self) -> str:
-        neurons = sum(layer.size for layer in self.layers.values())
-        return f"Program({len(self.layers)} layers, {neurons:,} neurons, {self.period} steps)"
+        layers, neurons = len(self.layers), sum(layer.size for layer in self.layers.values())
+        return (
+            f"Program({self.code} code, {layers} layers, {neurons:,} neurons, {self.period} steps)"
+        )
 
 
 def as_program(given: Any) -> Program:

@@ -5,11 +5,15 @@ from dataclasses import replace
 import numpy as np
 import programs
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 import srm
 import srm_hardware as hw
+from srm._network.weights import to_sparse
+from srm_converters import convert
 from srm_hardware.programs.program import Layer, Port
 
 
@@ -56,3 +60,19 @@ def test_jitter_adds_error():
     program, exact = hw.quantize(model, x), model(x)
     errors = [np.abs(program.emulate(x, jitter=j).outputs[0] - exact).mean() for j in (0, 2, 8)]
     assert errors[0] < errors[1] / 2 < errors[2] / 4
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_a_shared_kernel_gives_the_spikes_of_its_listed_synapses(groups):
+    torch.manual_seed(0)
+    wide = nn.Conv2d(4, 32, (3, 2), stride=(2, 1), padding=1, groups=groups)
+    source = nn.Sequential(wide, nn.ReLU(), nn.Conv2d(32, 16, 2), nn.ReLU(), nn.Conv2d(16, 1, 1))
+    x = np.random.default_rng(0).uniform(0, 1, (60, 4, 7, 5))
+    shared = hw.quantize(convert(source, x.shape[1:], (0, 1)), x, 8, code="rate")
+    listed = [replace(p, weights=to_sparse(p.weights)) for p in shared.projections]
+    listed = replace(shared, projections=listed)
+    assert len(shared._machine.tables.weights) < len(listed._machine.tables.weights) / 2
+    ours, theirs = shared.spikes(x), listed.spikes(x)
+    assert sum(map(len, ours.values())) > 1000
+    assert all(np.array_equal(ours[name].times, theirs[name].times) for name in ours)
+    assert np.array_equal(shared(x), listed(x))

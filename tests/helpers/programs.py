@@ -97,11 +97,12 @@ def respelled(network):
 
 
 @functools.cache
-def program(kind):
+def program(kind, code="latency"):
     """Return a program with few steps, and two samples."""
     if kind in SOURCES:
         model, x = converted(kind)
-        return hw.quantize(model, x[2:], 8, output_steps=12), x[:2]
+        options = {"output_steps": 12} if code == "latency" else {}
+        return hw.quantize(model, x[2:], 8, code=code, **options), x[:2]
     net, x = {
         "single": single_spike_network,
         "lif": leaky_network,

@@ -15,7 +15,7 @@ from srm_hardware.lowering.graded import GradedCode
 from srm_hardware.lowering.neuron_models import models_of
 from srm_hardware.lowering.rate import RateCode
 from srm_hardware.lowering.staircase import Settings
-from srm_hardware.programs import emulator
+from srm_hardware.programs.bundles import check_size
 from srm_hardware.programs.program import Program
 
 STEPS = 64
@@ -82,7 +82,7 @@ def quantize(
     if isinstance(model, srm.Model) and is_converted(model):
         if calibration is None or dt is not None:
             raise srm.InputError("a converted model needs calibration samples, and takes no dt")
-        emulator.check_size(network.projections)
+        check_size(network.projections)
         times = _spike_times(model, network, calibration)
         if code in _STAIRCASES:
             if output_steps is not None:
@@ -98,7 +98,7 @@ def quantize(
     if dt is not None:
         dt = checks.number(dt, "dt", "finite and > 0")
     network = network.canonical()
-    emulator.check_size(network.projections)
+    check_size(network.projections)
     model = replace(model, network=network) if isinstance(model, srm.Model) else network
     given = None if calibration is None else _spike_times(model, network, calibration)
     return direct.lower(model, given, steps=steps, dt=dt, top_weight=top_weight)

@@ -5,17 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 import srm
-from srm._network.weights import synapse_count
 from srm.support.checks import Array
 from srm_hardware.errors import OverflowWarning
+from srm_hardware.programs.bundles import bundles_of
 from srm_hardware.programs.fields import MAX_VOLTAGE, UNITY, WEIGHT_UNIT
 from srm_hardware.programs.kernel import BUNDLE, LAYER, Tables, emulate
-from srm_hardware.programs.synapses import by_delay
-
-MAX_SYNAPSES = 2**27
 
 
 class Emulation(NamedTuple):
@@ -90,23 +86,15 @@ class Machine:
         bundles = [np.zeros(0, BUNDLE)]
         synapses = 0
         for projection in projections:
-            offset = self.spans[projection.target].start
-            for delay, by_target in by_delay(projection).items():
-                matrix = _by_source(by_target)
-                senders = np.flatnonzero(np.diff(matrix.indptr))
-                begins, ends = matrix.indptr[senders], matrix.indptr[senders + 1]
-                first, last = matrix.indices[begins], matrix.indices[ends - 1]
-                added = np.zeros(len(senders), BUNDLE)
-                added["begin"] = begins + synapses
-                added["count"] = ends - begins
-                added["first"] = np.where(last - first + 1 == added["count"], first + offset, -1)
-                added["layer"] = self.names.index(projection.target)
-                added["delay"] = delay
-                bundles.append(added)
-                sources.append(senders + self.spans[projection.source].start)
-                targets.append(matrix.indices + offset)
-                weights.append(matrix.data)
-                synapses += matrix.nnz
+            for part in bundles_of(projection):
+                part.bundles["begin"] += synapses
+                part.bundles["shift"] += self.spans[projection.target].start
+                part.bundles["layer"] = self.names.index(projection.target)
+                bundles.append(part.bundles)
+                sources.append(part.sources + self.spans[projection.source].start)
+                targets.append(part.targets)
+                weights.append(part.weights)
+                synapses += len(part.weights)
         source_of = np.concatenate(sources)
         order = np.argsort(source_of, kind="stable")
         table = np.concatenate(bundles)[order]
@@ -147,18 +135,3 @@ class Machine:
             inside = (senders >= span.start) & (senders < span.stop)
             spikes[name] = srm.Spikes(times[inside], senders[inside] - span.start)
         return Outcome(first_steps=firsts, tally=tally, spikes=spikes)
-
-
-def check_size(projections: Sequence[srm.Projection]) -> None:
-    """Refuse a network that is too large to list synapse by synapse."""
-    if (count := sum(synapse_count(p.weights) for p in projections)) > MAX_SYNAPSES:
-        raise srm.LimitError(f"a program has at most {MAX_SYNAPSES:,} synapses, not {count:,}")
-
-
-def _by_source(matrix: sparse.csr_array) -> sparse.csc_array:
-    """Store the zeros of a full matrix too, so that its targets count up."""
-    rows, columns = matrix.shape
-    if 4 * matrix.nnz < rows * columns or columns < 16:
-        return matrix.tocsc()
-    layout = np.tile(np.arange(rows), columns), np.arange(columns + 1) * rows
-    return sparse.csc_array((matrix.toarray().T.ravel(), *layout), matrix.shape)

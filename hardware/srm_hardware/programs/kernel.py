@@ -20,12 +20,13 @@ LAYER = np.dtype(
         ("readout", "i8"),  # whether its result is its last v, and not its first spike
     ]
 )
-# A bundle holds the synapses from one source onto one layer that have one delay.
+# A bundle holds synapses from one source onto one layer that have one delay.
 BUNDLE = np.dtype(
     [
         ("begin", "i4"),  # its first entry in `targets` and `weights`
         ("count", "i4"),
-        ("first", "i4"),  # its first target if its targets are consecutive, or else -1
+        ("shift", "i4"),  # added to each of its targets
+        ("consecutive", "i4"),  # whether its targets count up
         ("layer", "i4"),
         ("delay", "i4"),
     ]
@@ -64,16 +65,16 @@ def _send(tables: Tables, state: _State, source: int, now: int) -> None:
         slot = now + 1 + bundle.delay
         slot = unsigned(slot - tables.slots if slot >= tables.slots else slot)
         begin = unsigned(bundle.begin)
-        first = unsigned(bundle.first)
         inbox = state.inbox
         state.pending[slot, bundle.layer] = True
         state.tally[bundle.layer].arrivals += bundle.count
-        if bundle.first >= 0:
+        if bundle.consecutive:
+            first = unsigned(bundle.shift + tables.targets[begin])
             for k in range(unsigned(bundle.count)):
                 inbox[slot, first + k] += tables.weights[begin + k]
         else:
             for k in range(begin, begin + unsigned(bundle.count)):
-                inbox[slot, tables.targets[k]] += tables.weights[k]
+                inbox[slot, unsigned(bundle.shift + tables.targets[k])] += tables.weights[k]
 
 
 @helper

@@ -1,12 +1,13 @@
 """Export to other simulators and to neuromorphic hardware. A target is imported on first use."""
 
 from srm_hardware.errors import ExportError, OverflowWarning, RoundingWarning
+from srm_hardware.exchange.api import from_nir, to_nir, to_snntorch
 from srm_hardware.lowering.quantization import quantize
 from srm_hardware.programs.program import Program
 from srm_hardware.reports.deployment import report
 from srm_hardware.reports.sweeps import sweep
 from srm_hardware.simulators.api import to_brian2, to_nest
-from srm_hardware.targets.api import from_nir, to_lava, to_netx, to_nir, to_snntorch
+from srm_hardware.targets.api import to_lava, to_netx
 
 __all__ = [
     "ExportError",

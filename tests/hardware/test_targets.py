@@ -1,22 +1,17 @@
-"""Exports, run in the real Lava, netx, NIR and snnTorch."""
+"""Exports, run in the real Lava and netx."""
 
 import contextlib
 import importlib.util
-import json
 import subprocess
 import sys
 
-import nir
 import numpy as np
 import programs
 import psutil
 import pytest
-import torch
-from snntorch.import_nir import import_from_nir
 
 import srm
 import srm_hardware as hw
-from srm_hardware.targets import standalone
 
 needs_lava = pytest.mark.skipif(not importlib.util.find_spec("lava"), reason="Lava is not set up")
 
@@ -58,116 +53,9 @@ def test_netx_refuses_before_writing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("kind", [*programs.SOURCES, "single"])
-def test_snntorch_module_gives_the_programs_outputs(kind):
-    program, x = programs.program(kind)
-    np.testing.assert_allclose(hw.to_snntorch(program)(x), program(x), rtol=1e-12)
-
-
-def test_snntorch_module_with_leaks_and_bias():
-    program, x = programs.program("lif")
-    np.testing.assert_allclose(hw.to_snntorch(program)(x), program(x))
-
-
-def run_in_snntorch(graph, spikes):
-    module, state, outputs = import_from_nir(graph), None, []
-    for step in torch.tensor(spikes).float().unbind(1):
-        output, state = module(step, state)
-        outputs.append(output.detach())
-    return torch.stack(outputs, 1).numpy()
-
-
-@pytest.mark.parametrize("kind", programs.SOURCES)
-def test_nir_is_read_back_and_runs_in_snntorch(kind, tmp_path):
-    program, x = programs.program(kind)
-    hw.to_nir(program, tmp_path / "network.nir")
-    graph = nir.read(tmp_path / "network.nir", type_check=True)
-    coding = json.loads(graph.metadata["coding"])
-    fired = run_in_snntorch(graph, standalone.encode(coding, {"input": x}))
-    np.testing.assert_allclose(standalone.decode(coding["outputs"][0], fired), program(x), 1e-12)
-
-
-def test_an_unquantised_network_runs_in_snntorch():
-    rng = np.random.default_rng(0)
-    projection = srm.Projection("in", "out", rng.normal(0.5, 0.5, (4, 6)))
-    net = srm.Network({"in": srm.Input(6), "out": srm.Neurons(4, [1, 2, 1, 0.5])}, [projection])
-    steps = rng.integers(100, size=(3, 6))
-    graph = hw.to_nir(net, unit=0.01)
-    fired = run_in_snntorch(graph, steps[:, None] == np.arange(500)[:, None])
-    exact = srm.first_spikes(net, {"in": steps / 100})["out"]
-    np.testing.assert_allclose((fired.argmax(axis=1) + 0.5) / 100, exact, atol=0.0051)
-
-
-@pytest.mark.parametrize("response", [srm.Delta(), srm.Exponential(3)])
-def test_a_network_survives_a_round_trip(response, tmp_path):
-    net, x = programs.leaky_network(response, 0.3 if response == srm.Delta() else 2)
-    hw.to_nir(net, tmp_path / "network.nir")
-    back = hw.from_nir(tmp_path / "network.nir")
-    ours, theirs = (
-        srm.simulate(own, {own.names(srm.Input)[0]: x[0]}, 40).spikes["cells"]
-        for own in (net, back)
-    )
-    assert len(ours) > 2 and ours.neurons.tolist() == theirs.neurons.tolist()
-    np.testing.assert_allclose(ours.times, theirs.times, atol=1e-9)
-
-
-def test_from_nir_composes_convolution_pooling_and_delay():
-    rng = np.random.default_rng(0)
-    kernel, delays = rng.integers(0, 3, (2, 1, 3, 3)), rng.integers(1, 4, 8) * 1.0
-    image = nir.Conv2d((4, 4), kernel, 1, 1, 1, 1, np.zeros(2))
-    pool = nir.SumPool2d(*np.array([[2, 2], [2, 2], [0, 0]]))
-    cells = nir.IF(np.ones(8), np.full(8, 17.5))
-    flat = nir.Flatten({"input": np.array([2, 2, 2])}, 0)
-    net = hw.from_nir(nir.NIRGraph.from_list(image, pool, flat, nir.Delay(delays), cells), dt=1)
-    picture = rng.random((1, 4, 4)) < 0.6
-    run = srm.simulate(net, {"input": np.where(picture.ravel(), 1.0, np.inf)}, 10)
-    sums = torch.conv2d(torch.tensor(picture * 1.0), torch.tensor(kernel * 1.0), padding=1)
-    fires = (4 * torch.nn.functional.avg_pool2d(sums, 2)).numpy().ravel() > 17.5
-    assert 0 < fires.sum() < 8
-    assert [list(t) for t in run.spikes["if"].trains(8)] == [
-        [1 + d] * int(f) for d, f in zip(delays, fires, strict=True)
-    ]
-
-
-def test_from_nir_bias_follows_the_equations():
-    one = np.ones(1)
-    cells = nir.CubaLIF(2 * one, 4 * one, 3 * one, 0 * one, 1 * one, w_in=0.5 * one)
-    net = hw.from_nir(nir.NIRGraph.from_list(nir.Affine(one[None], one), cells))
-    time = srm.simulate(net, {}, 20).spikes["cubalif"].times[0]
-    assert 1.5 * (1 - 2 * np.exp(-time / 4) + np.exp(-time / 2)) == pytest.approx(1)
-    with pytest.raises(srm.InputError, match=r"'li' \(LI\)"):
-        hw.from_nir(nir.NIRGraph.from_list(nir.LI(one, one, one)))
-
-
-def test_public_nir_files(corpus):
-    reference = np.loadtxt(corpus / "nir/lif_exact.csv", delimiter=",")
-    steps = np.flatnonzero(reference[:, 0])
-    net = hw.from_nir(corpus / "nir/lif_norse.nir")
-    run = srm.simulate(net, {"input": srm.Spikes(steps * 1e-4, 0 * steps)}, 0.1)
-    np.testing.assert_allclose(run.spikes["1"].times / 1e-4, [460, 510, 710, 760], atol=1)
-    for name in ("two_lif_neurons", "cnn_sinabs", "braille_noDelay_bias_zero"):
-        assert hw.from_nir(corpus / f"nir/{name}.nir").synapse_count
-
-
-def test_nir_takes_scaled_and_repeated_projections():
-    net, _ = programs.leaky_network()
-    inputs = {"n0_input": srm.Spikes(np.arange(1, 40, 3.0), np.arange(13) % 6)}
-    plain, respelled = (
-        srm.simulate(hw.from_nir(hw.to_nir(own)), inputs, 50).spikes["cells"]
-        for own in (net, programs.respelled(net))
-    )
-    assert len(plain) > 5
-    np.testing.assert_allclose(respelled.times, plain.times)
-
-
 def test_export_arguments_that_cannot_be_obeyed_are_refused():
-    (program, x), (net, _) = programs.program("deep"), programs.leaky_network()
+    program, x = programs.program("deep")
     for call, cause in [
-        (lambda: hw.to_nir(program, dt=0.1), "dt"),
-        (lambda: hw.to_nir(program, unit=1e-3), "unit"),
-        (lambda: hw.to_nir(net, dt=0), "dt"),
-        (lambda: hw.from_nir(hw.to_nir(net), dt=0), "dt"),
-        (lambda: hw.to_snntorch(program)(x + 5), "range"),
         (lambda: hw.to_lava(program).run(x, timeout=-1), "timeout"),
         (lambda: hw.to_lava(program).run(x, python="no such python"), "python"),
     ]:

@@ -1,1 +1,1 @@
-"""Files and modules that carry a program to Lava, netx, NIR and snnTorch."""
+"""Files and modules that carry a program to Lava and netx."""

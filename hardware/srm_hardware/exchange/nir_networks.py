@@ -10,9 +10,9 @@ import srm
 from srm._model.coding import time_codings
 from srm._network import weights as ops
 from srm_hardware.errors import ExportError
+from srm_hardware.exchange.nir_graph import ENDLESS, Graph, cuba_node
 from srm_hardware.models import look_up, only_response
 from srm_hardware.programs.synapses import by_delay
-from srm_hardware.targets.nir_graph import ENDLESS, Graph, cuba_node
 
 _SILENCED = -1e30  # a reset from which a neuron does not return
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import srm
 from srm._network import weights as ops
-from srm_hardware.targets.nir_graph import STEP
+from srm_hardware.exchange.nir_graph import STEP
 
 _SPIKING = (nir.LIF, nir.CubaLIF, nir.IF)
 _MAPS = (nir.Linear, nir.Affine, nir.Scale, nir.Conv1d, nir.Conv2d, nir.SumPool2d, nir.AvgPool2d)

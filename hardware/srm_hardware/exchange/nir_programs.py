@@ -10,10 +10,10 @@ import numpy as np
 import srm
 from srm._network import weights as ops
 from srm_hardware.errors import ExportError
+from srm_hardware.exchange.nir_graph import ENDLESS, STEP, Graph, cuba_node
 from srm_hardware.programs.coding import coding_of
 from srm_hardware.programs.fields import UNITY
 from srm_hardware.programs.program import Program
-from srm_hardware.targets.nir_graph import ENDLESS, STEP, Graph, cuba_node
 
 
 def program_to_nir(program: Program) -> Any:

@@ -1,0 +1,114 @@
+"""The public functions for NIR and snnTorch. Each imports its library on first use."""
+
+from typing import Any
+
+import srm
+from srm.errors import require
+from srm.support import checks
+from srm.support.writing import PathLike, replacing
+from srm_hardware.programs.program import Program, as_program
+
+
+def to_nir(
+    thing: Program | srm.Network,
+    path: PathLike | None = None,
+    *,
+    dt: float | None = None,
+    unit: float = 1.0,
+) -> Any:
+    """Return a `nir.NIRGraph`, and write it if there is a `path`.
+
+    A `Network` is not quantised. Its times are multiplied by `unit` (1e-3 turns ms into seconds),
+    and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4. A `Program`
+    takes neither, since `quantize` has set its step.
+
+    Args:
+        thing: A `Program` or a `Network`.
+        path: The file to write.
+        dt: The step of the simulator that will read a network.
+        unit: The network's unit of time, in seconds.
+
+    Returns:
+        The graph.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> type(hw.to_nir(program)).__name__
+        'NIRGraph'
+    """
+    nir = require("nir", "hardware")
+    from srm_hardware.exchange.nir_graph import STEP
+    from srm_hardware.exchange.nir_networks import network_to_nir
+    from srm_hardware.exchange.nir_programs import program_to_nir
+
+    unit = checks.number(unit, "unit", "finite and > 0")
+    if isinstance(thing, srm.Network):
+        dt = STEP / unit if dt is None else dt
+        dt = checks.number(dt, "dt", "finite and > 0")
+        graph = network_to_nir(thing.canonical(), dt, unit)
+    else:
+        program = as_program(thing)
+        if dt is not None or unit != 1:
+            raise srm.InputError("dt and unit are for a Network; quantize sets a Program's step")
+        graph = program_to_nir(program)
+    if path is not None:
+        with replacing(path) as draft:
+            nir.write(draft, graph)
+    return graph
+
+
+def from_nir(source: Any, dt: float | None = None) -> srm.Network:
+    """Return the network of a NIR file or graph, in its unit of time, with its nodes' names.
+
+    `dt` is how long a spike's pulse lasts: by default what the file says, or else 1e-4, or 1 in a
+    graph without time constants.
+
+    Args:
+        source: A path, or a `nir.NIRGraph`.
+        dt: The length of a spike's pulse.
+
+    Returns:
+        A network of `Input` and `LIF` populations.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> hw.from_nir(hw.to_nir(net)).names(srm.LIF)
+        ['out']
+    """
+    nir = require("nir", "hardware")
+    from srm_hardware.exchange.nir_import import from_graph
+
+    if not isinstance(source, nir.NIRGraph):
+        try:
+            source = nir.read(source)
+        except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:
+            raise srm.InputError(f"cannot read {source} as a NIR graph: {error}") from error
+    return from_graph(source, dt if dt is None else checks.number(dt, "dt", "finite and > 0"))
+
+
+def to_snntorch(program: Program) -> Any:
+    """Return a `torch.nn.Module` of snnTorch neurons, which is called as the program is.
+
+    Args:
+        program: What `quantize` returned.
+
+    Returns:
+        The module.
+
+    Example:
+        >>> import srm_hardware as hw
+        >>> wire = srm.Projection("in", "out", [[1.0]])
+        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
+        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> hw.to_snntorch(program)([[0.0]]).round().tolist()
+        [[1.0]]
+    """
+    require("snntorch", "snntorch")
+    from srm_hardware.exchange.snntorch_export import SnnTorchProgram
+
+    return SnnTorchProgram(as_program(program))

@@ -1,17 +1,18 @@
 """Export to the HDF5 files that `lava.lib.dl.netx` loads."""
 
 import json
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from srm._network import weights as ops
 from srm.errors import require
-from srm.support.writing import PathLike, replacing
+from srm.support.writing import PathLike
 from srm_hardware.errors import ExportError
 from srm_hardware.programs.coding import coding_of
 from srm_hardware.programs.fields import MAX_BIAS, MAX_WEIGHT
 from srm_hardware.programs.program import Program
+from srm_hardware.targets.hdf5 import write_hdf5
 from srm_hardware.targets.lava_runner import RunsInLava
 from srm_hardware.targets.netx_chain import Link, as_chain
 
@@ -46,8 +47,11 @@ class NetxExport(RunsInLava):
 
     def save(self, path: PathLike) -> None:
         """Write the file. Its dataset `coding` is JSON."""
+        write_hdf5(path, self._fill)
+
+    def _fill(self, stream: BinaryIO) -> None:
         h5py = require("h5py", "hardware")
-        with replacing(path) as draft, h5py.File(draft, "w") as file:
+        with h5py.File(stream, "w") as file:
             file["coding"] = json.dumps(self.coding)
             for index, fields in enumerate(self.fields):
                 for key, value in fields.items():

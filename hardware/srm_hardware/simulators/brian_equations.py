@@ -6,24 +6,30 @@ import numpy as np
 
 import srm
 from srm.responses import IMPULSE, Term
-
-FOREVER = 1e9  # ms: stands in for infinity
+from srm.support.rounding import SAME_POTENTIAL
 
 
 class Equations:
     """The text and the initial values of a `NeuronGroup`, which a model's function completes."""
 
-    def __init__(self, population: srm.Population, terms: list[Term]) -> None:
+    def __init__(self, population: Any, terms: list[Term]) -> None:
         self._population = population
         self.lines, self.drive = _channel_equations(terms)
         self.states: dict[str, Any] = {}  # initial values, and parameters that differ by neuron
-        self.threshold = f"v >= {self.parameter('threshold')}"
+        reached = self._population.threshold - SAME_POTENTIAL * np.abs(self._population.threshold)
+        self.threshold = f"v >= {self.constant('threshold', reached)}"
         self.reset = ""
-        self.method = "exact"
+        # Brian2's exact solver refuses a ramp that does not decay. Runge-Kutta is exact for one.
+        ramps = any(term.power == 1 and not term.rate for term in terms)
+        self.method = "rk4" if ramps else "exact"
+        self.fastest_rate = max((term.rate for term in terms), default=0.0)
 
     def parameter(self, field: str) -> str:
-        """Return a parameter as text. One number becomes a literal, Brian2's fastest case."""
-        value = np.minimum(getattr(self._population, field), FOREVER)
+        """Return one of the population's parameters as text."""
+        return self.constant(field, getattr(self._population, field))
+
+    def constant(self, field: str, value: Any) -> str:
+        """Return a value as text. One number becomes a literal, Brian2's fastest case."""
         if not np.ndim(value):
             return f"({float(value)!r})"
         name = f"own_{field}"
@@ -40,6 +46,7 @@ def lif_equations(population: srm.LIF, terms: list[Term]) -> Equations:
     equations.lines.append(f"dv/dt = {change} : 1 (unless refractory)")
     equations.reset = f"v = {equations.parameter('reset')}"
     equations.states["v"] = population.initial
+    equations.fastest_rate = max(equations.fastest_rate, 1 / np.min(population.tau))
     # Brian2's exact solution divides by differences of time constants, which must not vanish.
     ratios = np.outer(population.tau, [term.rate for term in terms])
     if np.ndim(population.tau) or (abs(ratios - 1) < 1e-3).any():
@@ -69,8 +76,10 @@ def _channel_equations(terms: list[Term]) -> tuple[list[str], str]:
     for rate in sorted({term.rate for term in terms if term.power != IMPULSE}):
         x, y = (variable_of(Term(1, power, rate)) for power in (0, 1))
         ramp = any(term.power == 1 and term.rate == rate for term in terms)
-        lines.append(f"d{x}/dt = ({y if ramp else 0} - {rate!r} * {x}) / ms : 1")
-        if ramp:
-            lines.append(f"d{y}/dt = -{rate!r} * {y} / ms : 1")
+        if rate:
+            lines.append(f"d{x}/dt = ({y if ramp else 0} - {rate!r} * {x}) / ms : 1")
+            lines += [f"d{y}/dt = -{rate!r} * {y} / ms : 1"] if ramp else []
+        else:
+            lines += [f"d{x}/dt = {y} / ms : 1", f"{y} : 1"] if ramp else [f"{x} : 1"]
         values.append(x)
     return lines, " + ".join(values) or "0"

@@ -19,6 +19,7 @@ from srm_hardware.simulators.translation import (
     state_rounding,
 )
 
+_FOREVER = 1e9  # ms: stands in for an infinite refractory period
 _LIF_BY_RESPONSE = {
     srm.Delta: "iaf_psc_delta_ps",
     srm.Exponential: "iaf_psc_exp_ps",
@@ -152,9 +153,8 @@ def _lif_parameters(
         )
     names = {"tau_m": "tau", "C_m": "tau", "E_L": "rest", "V_th": "threshold", "V_reset": "reset"}
     names |= {"t_ref": "refractory", "V_m": "initial"}
-    settings = {
-        key: np.minimum(getattr(population, ours), 1e9).tolist() for key, ours in names.items()
-    }
+    values = {key: getattr(population, ours) for key, ours in names.items()}
+    settings = {key: np.where(np.isinf(own), _FOREVER, own).tolist() for key, own in values.items()}
     for sign, key in ((1, "tau_syn_ex"), (-1, "tau_syn_in")):
         used = [p.response for p in incoming if (sign * stored(p.weights) > 0).any()]
         taus = {response.tau for response in used if hasattr(response, "tau")}

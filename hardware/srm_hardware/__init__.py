@@ -1,6 +1,12 @@
 """Export to other simulators and to neuromorphic hardware. A target is imported on first use."""
 
-from srm_hardware.errors import ExportError, OverflowWarning, RoundingWarning
+from srm_hardware.errors import (
+    ExportError,
+    FidelityError,
+    FidelityWarning,
+    OverflowWarning,
+    RoundingWarning,
+)
 from srm_hardware.exchange.api import from_nir, to_nir, to_snntorch
 from srm_hardware.lowering.quantization import quantize
 from srm_hardware.programs.program import Program
@@ -11,6 +17,8 @@ from srm_hardware.targets.api import to_lava, to_netx
 
 __all__ = [
     "ExportError",
+    "FidelityError",
+    "FidelityWarning",
     "OverflowWarning",
     "Program",
     "RoundingWarning",

@@ -13,3 +13,11 @@ class RoundingWarning(UserWarning):
 
 class OverflowWarning(UserWarning):
     """A value left its field, so Loihi would wrap or clip it."""
+
+
+class FidelityError(ExportError):
+    """No program keeps the model's answers."""
+
+
+class FidelityWarning(UserWarning):
+    """A program was built as asked, but it fails its check, or could not be checked well."""

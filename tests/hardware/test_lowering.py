@@ -148,8 +148,8 @@ def test_a_leaky_program_lasts_as_long_as_its_calibration():
 def test_a_model_refuses_spike_times_outside_its_steps():
     net, x = programs.single_spike_network()
     model = srm.Model(net, [srm.Encoder("in", (6,))], [srm.Decoder("out", (3,))])
-    program = hw.quantize(model, np.minimum(x, 1))
-    np.testing.assert_array_equal(program(x), hw.quantize(net, np.minimum(x, 1))(x))
+    program = hw.quantize(model, np.minimum(x, 1), 64)
+    np.testing.assert_array_equal(program(x), hw.quantize(net, np.minimum(x, 1), 64)(x))
     for shift in (-1, 100):
         with pytest.raises(srm.WindowError, match="outside the program's steps"):
             program(x + shift)

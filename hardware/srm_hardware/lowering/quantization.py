@@ -1,27 +1,24 @@
-"""`quantize`: from a model or a network to an integer program."""
+"""`quantize`: from a model or a network to an integer program that keeps its answers."""
 
-from dataclasses import replace
+import warnings
 from typing import Any
 
 import numpy as np
 
 import srm
-from srm._model.coding import as_batches, time_codings
-from srm.relu.units import is_converted
-from srm.support import checks
-from srm.support.checks import batch_size
-from srm_hardware.lowering import direct, windowed
-from srm_hardware.lowering.graded import GradedCode
-from srm_hardware.lowering.neuron_models import models_of
-from srm_hardware.lowering.rate import RateCode
-from srm_hardware.lowering.staircase import Settings
-from srm_hardware.programs.bundles import check_size
+from srm.support.checks import Array, batch_size
+from srm_hardware.errors import FidelityError, FidelityWarning, OverflowWarning
+from srm_hardware.lowering.builder import Builder, checked_steps
 from srm_hardware.programs.program import Program
+from srm_hardware.search import samples
+from srm_hardware.search.cheapest import Choice, Search, Trial
+from srm_hardware.search.fidelity import Criterion, Decision, Judge, class_numbers
+from srm_hardware.search.samples import Batches, at_most, exact_outputs, take
 
-STEPS = 64
-MAX_STEPS = 4096
-_CALIBRATION_VALUES = 1 << 25
-_STAIRCASES = {"rate": RateCode, "graded": GradedCode}
+STEPS = 64  # where there is no search
+LEAST_SAMPLES = 100  # from which half can be kept apart and still show something
+_SEARCHED_SAMPLES = 2000
+_CHECKED_SAMPLES = 256
 
 
 def quantize(
@@ -29,27 +26,36 @@ def quantize(
     calibration: Any = None,
     steps: int | None = None,
     *,
-    code: str = "latency",
+    code: str | None = None,
+    decision: Decision = None,
+    tolerance: float | None = None,
     weight_bits: int = 8,
     output_steps: int | None = None,
     dt: float | None = None,
 ) -> Program:
-    """Return an integer program within Loihi's fields. `steps` is 64 by default.
+    """Return the cheapest integer program for Loihi that keeps the model's answers.
 
-    For a converted model, `calibration` is a batch of samples, and `steps` is the longest that a
-    layer's window may be; an output's is `output_steps`, by default four times that. For a
-    single-spike network, `calibration` is input spike times, whose spikes all together get `steps`
-    steps. With `LIF`, at most `steps` span the shortest membrane time constant, and a sample lasts
-    at least as long as the `calibration` times. For either, `dt` in place of `steps` sets the step.
+    Programs are fitted to half of the calibration samples, and checked on the other half. One
+    passes if each output's error is within 10% of that output's spread, and the top choice agrees
+    on 98%, averaged over the classes. If none does, a `FidelityError` gives the best figure.
+
+    With `steps` or `dt` there is no search, and a program that fails gives a `FidelityWarning`.
+    Nor is there one for `LIF` neurons, which get 64 steps and need no calibration.
 
     Args:
         model: A `Model` or a `Network`.
-        calibration: Typical inputs, which show the ranges that the program must cover.
-        steps: The resolution in time, as above.
-        code: How a converted model's values travel: "latency", "rate" or "graded".
+        calibration: Some hundreds of typical samples. A `Network`'s are input spike times.
+        steps: The levels of a converted model's values. For other neurons that fire once, the
+            steps of a sample; for `LIF`, those of the shortest membrane time constant.
+        code: How a converted model's values travel: "latency", "rate", or Loihi 2's "graded". By
+            default the cheaper of the first two, or with `steps` the latency code.
+        decision: "argmax", "argmin", or a function from a batch of outputs to their classes. Only
+            this is then checked.
+        tolerance: The limit of the error, as a share of the spread. With a `decision`, the share
+            of decisions that may differ, by default 0.02.
         weight_bits: The bits of a weight, from 2 to 8.
-        output_steps: The steps of a converted model's output window.
-        dt: The length of a step, in the network's unit of time.
+        output_steps: The steps of an output's window in the latency code; by default 4 × `steps`.
+        dt: In place of `steps`, the length of a step in a network's unit of time.
 
     Returns:
         A `Program`, which is called like a model.
@@ -58,63 +64,100 @@ def quantize(
         >>> import srm_hardware as hw
         >>> wire = srm.Projection("in", "out", [[1.0]])
         >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
-        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program = hw.quantize(net, np.linspace(0, 1, 200)[:, None])
         >>> program([[0.0]]).round().tolist()
         [[1.0]]
     """
-    if not isinstance(model, srm.Model | srm.Network):
-        raise srm.InputError(
-            f"quantize takes a Model or Network, not {type(model).__name__}; call convert first"
-        )
+    builder = Builder(model, code=code, weight_bits=weight_bits, output_steps=output_steps, dt=dt)
+    criterion = Criterion(model, decision, tolerance)
+    steps = checked_steps(steps, "steps")
     if steps is not None and dt is not None:
         raise srm.InputError("steps and dt both set the length of a step; give only one")
-    steps = STEPS if steps is None else checks.integer(steps, "steps", 2)
-    if output_steps is not None:
-        output_steps = checks.integer(output_steps, "output_steps", 2)
-    weight_bits = checks.integer(weight_bits, "weight_bits", 2)
-    if max(steps, output_steps or 0) > MAX_STEPS or weight_bits > 8:
-        raise srm.InputError(f"a window has at most {MAX_STEPS} steps, and a weight 8 bits")
-    if code not in ("latency", *_STAIRCASES):
-        raise srm.InputError(f"code is 'latency', 'rate' or 'graded', not {code!r}")
-    network = model.network if isinstance(model, srm.Model) else model
-    models_of(network)  # refuses an unknown model before any work is done
-    top_weight = 2 ** (weight_bits - 1) - 1
-    if isinstance(model, srm.Model) and is_converted(model):
-        if calibration is None or dt is not None:
-            raise srm.InputError("a converted model needs calibration samples, and takes no dt")
-        check_size(network.projections)
-        times = _spike_times(model, network, calibration)
-        if code in _STAIRCASES:
-            if output_steps is not None:
-                raise srm.InputError("output_steps is for the latency code")
-            return _STAIRCASES[code](model, times, Settings(steps, steps, top_weight)).program()
-        return windowed.lower(
-            model, times, steps=steps, output_steps=output_steps, top_weight=top_weight
-        )
-    if code != "latency":
-        raise srm.InputError(f"the {code} code is for a converted model; others keep their spikes")
-    if output_steps is not None:
-        raise srm.InputError("output_steps is for a converted model; others have only steps or dt")
-    if dt is not None:
-        dt = checks.number(dt, "dt", "finite and > 0")
-    network = network.canonical()
-    check_size(network.projections)
-    model = replace(model, network=network) if isinstance(model, srm.Model) else network
-    given = None if calibration is None else _spike_times(model, network, calibration)
-    return direct.lower(model, given, steps=steps, dt=dt, top_weight=top_weight)
-
-
-def _spike_times(model: Any, network: srm.Network, calibration: Any) -> dict[str, Any]:
-    """Encode evenly spaced calibration samples, as many as are affordable."""
-    if not network.names(srm.Input):
-        raise srm.InputError("this network has no Input, so it takes no calibration")
-    batches = as_batches(calibration, getattr(model, "encoders", time_codings(network)[0]))
+    choice = Choice(code or "latency", steps or STEPS, steps or STEPS)
+    if calibration is None:
+        if decision is not None or tolerance is not None:
+            raise srm.InputError("decision and tolerance need calibration samples to be checked on")
+        return builder.program(choice, None)
+    batches = samples.batches_of(model, calibration, "calibration")
+    if steps is not None or dt is not None or samples.is_leaky(model):
+        program = builder.program(choice, batches)
+        if fault := _fault(program, criterion, at_most(batches, _CHECKED_SAMPLES)):
+            warnings.warn(fault, FidelityWarning, stacklevel=2)
+        return program
+    best = best_trial(builder, criterion, batches)
     count = batch_size(batches)
-    if not count:
-        raise srm.InputError("the calibration batch is empty")
-    most = np.clip(_CALIBRATION_VALUES // network.neuron_count, 64, 4096)
-    rows = np.linspace(0, count - 1, min(count, most)).astype(int)
-    batches = {name: batch[rows] for name, batch in batches.items()}
-    if isinstance(model, srm.Model):
-        return model.encode(batches)
-    return {name: checks.times(batch, "calibration") for name, batch in batches.items()}
+    if not best.fidelity.passes:
+        raise FidelityError(
+            f"no program keeps the answers. At best, in the {best.choice.code} code with "
+            f"{best.choice.steps} steps, {best.fidelity}. {_remedy(builder, criterion, count)}"
+        )
+    if count < LEAST_SAMPLES:
+        message = (
+            f"{count} calibration samples are too few to keep any apart, so the program has "
+            f"{best.choice.steps} steps and was checked only on the samples that it was fitted to; "
+            f"give at least {LEAST_SAMPLES}"
+        )
+        warnings.warn(message, FidelityWarning, stacklevel=2)
+    return best.program
+
+
+def best_trial(builder: Builder, criterion: Criterion, batches: Batches) -> Trial:
+    """Search the builder's codes. Too few samples cannot justify fewer than `STEPS` steps."""
+    enough = batch_size(batches) >= LEAST_SAMPLES
+    spaced = at_most(batches, min(2 * builder.most_samples, _SEARCHED_SAMPLES))
+    exact = exact_outputs(builder.source, spaced)
+    fitted = checked = np.arange(batch_size(spaced))
+    if enough:  # each class goes half to each side
+        by_class = np.argsort(class_numbers(criterion.decisions(exact)), kind="stable")
+        fitted, checked = np.sort(by_class[1::2]), np.sort(by_class[::2])
+    fitting = take(spaced, fitted)
+    if not builder.converted:
+        fitting = _with_extremes(builder, fitting, batches)
+    judge = Judge(criterion, [output[checked] for output in exact])
+    search = Search(lambda choice: builder.program(choice, fitting), judge, take(spaced, checked))
+    if enough:
+        return search.run(builder.codes, least_steps=2)
+    return search.run(builder.codes[-1:], least_steps=STEPS)
+
+
+def _with_extremes(builder: Builder, fitting: Batches, batches: Batches) -> Batches:
+    """Add the samples with the first and the last input spike, which the period must cover."""
+    rows: list[Array] = []
+    for times in samples.spike_times(builder.source, batches).values():
+        fired = np.ma.masked_invalid(times.reshape(len(times), -1))
+        rows += [fired.min(axis=1).argmin(), fired.max(axis=1).argmax()]
+    fitting = at_most(fitting, max(builder.most_samples - len(rows), 1))
+    return {name: np.concatenate([fitting[name], batches[name][rows]]) for name in batches}
+
+
+def _fault(program: Program, criterion: Criterion, batches: Batches) -> str | None:
+    """Say why a program fails on some of its calibration samples, if it does."""
+    try:
+        exact = exact_outputs(criterion.source, batches, program=program)
+        with warnings.catch_warnings(action="ignore", category=OverflowWarning):
+            outputs = program.emulate(batches).outputs
+    except srm.WindowError as refusal:
+        return f"the program could not be checked on its calibration samples: {refusal}"
+    fidelity = Judge(criterion, exact).fidelity(outputs)
+    if fidelity.passes:
+        return None
+    remedy = "Use shorter steps"
+    if not samples.is_leaky(criterion.source):
+        remedy = "Leave out steps and dt to search for one that does"
+    return f"this program does not keep the answers: {fidelity}. {remedy}"
+
+
+def _remedy(builder: Builder, criterion: Criterion, count: int) -> str:
+    remedies = []
+    if criterion.decision is None:
+        remedies.append("pass decision='argmax', 'argmin' or a function if only a choice matters")
+    if count < _SEARCHED_SAMPLES:
+        remedies.append(f"give more than {count} calibration samples")
+    if builder.weight_bits < 8:
+        remedies.append("allow more weight_bits")
+    if builder.output_steps:
+        remedies.append("leave out output_steps")
+    if builder.converted and builder.codes != ("graded",):
+        remedies.append("try code='graded' on Loihi 2")
+    remedies.append("raise the tolerance")
+    return f"You can {'; '.join(remedies)}; or give steps to build a program all the same"

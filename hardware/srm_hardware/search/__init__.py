@@ -1,0 +1,1 @@
+"""Judging a program by its answers and its energy, and finding the cheapest that passes."""

@@ -1,0 +1,135 @@
+"""Trying programs in order of their steps, to find the cheapest that passes."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from srm_hardware.errors import ExportError, OverflowWarning
+from srm_hardware.programs.program import Program
+from srm_hardware.search.energy import count_events, joules
+from srm_hardware.search.fidelity import Fidelity, Judge
+from srm_hardware.search.samples import Batches
+
+# In the rate code, one less than a power of two just fills the interval between samples.
+_STEPS = {
+    "latency": (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096),
+    "rate": (2, 3, 4, 5, 7, 11, 15, 23, 31, 47, 63, 127, 255),
+    "graded": (2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 1024, 4096),
+}
+# Some hundred samples measure a share of 2% roughly, and the cheapest of many tries is often a
+# lucky one. So a program should still pass if its errors are larger by these factors.
+_DECISION_MARGIN = 2.0
+_ERROR_MARGIN = 1.25
+
+
+class Choice(NamedTuple):
+    """What the search varies."""
+
+    code: str
+    steps: int
+    input_steps: int
+
+
+class Trial(NamedTuple):
+    """A program, with its figures on the samples that were kept apart."""
+
+    choice: Choice
+    program: Program
+    energy: float
+    fidelity: Fidelity
+    strain: float  # the worst figure over its limit, with the margins; up to 1 is safe
+
+
+class Search:
+    """Keeps the cheapest program that passes with a margin, and the most faithful of all."""
+
+    def __init__(self, build: Callable[[Choice], Program], judge: Judge, samples: Batches) -> None:
+        self.build = build
+        self.judge = judge
+        self.samples = samples
+        self.cheapest: Trial | None = None
+        self.closest: Trial | None = None
+        self.refusals: list[ExportError] = []
+
+    def run(self, codes: Sequence[str], least_steps: int) -> Trial:
+        """Return the cheapest safe program, or else the most faithful, which may fail."""
+        for code in codes:
+            self._climb(code, least_steps)
+        if not (best := self.cheapest or self.closest):
+            raise self.refusals[0]
+        return best
+
+    def _climb(self, code: str, least_steps: float) -> None:
+        """Try ever more steps, until they cost more than a safe program, or change nothing."""
+        before = None
+        for steps in _STEPS[code]:
+            if steps < least_steps or not (trials := self._try_inputs(code, steps)):
+                continue
+            figures = trials[-1].energy, trials[-1].fidelity
+            if figures == before or all(self._is_beaten(trial) for trial in trials):
+                return
+            before = figures
+            # Errors fall about as 1 / steps, so this skips only steps that are far too few.
+            strain = min(min(t.strain, _DECISION_MARGIN * t.fidelity.excess) for t in trials)
+            least_steps = min(steps * math.sqrt(min(strain, 16)), _STEPS[code][-1])
+
+    def _try_inputs(self, code: str, steps: int) -> list[Trial]:
+        """Try fewer levels for the inputs, which often cause most of the synaptic operations."""
+        divisors = (1,) if code == "latency" else (1, 2, 4)
+        levels = {max(math.ceil(steps / divisor), 2) for divisor in divisors}
+        # Without a safe program, begin with the likeliest; with one, begin with the cheapest.
+        descending = self.cheapest is None
+        trials = []
+        for input_steps in sorted(levels, reverse=descending):
+            if not (trial := self._try(Choice(code, steps, input_steps))):
+                break
+            trials.append(trial)
+            if trial.strain > 1 if descending else self._is_beaten(trial):
+                break
+        return trials
+
+    def _is_beaten(self, trial: Trial) -> bool:
+        """Whether anything that costs more than this trial is of no use."""
+        return self.cheapest is not None and trial.energy >= self.cheapest.energy
+
+    def _try(self, choice: Choice) -> Trial | None:
+        try:
+            program = self.build(choice)
+        except ExportError as refusal:  # other steps, or another code, may fit the chip's fields
+            self.refusals.append(refusal)
+            return None
+        trial = self._measure(choice, program)
+        if trial.strain <= 1 and not self._is_beaten(trial):
+            self.cheapest = trial
+        if self.closest is None or _distance(trial) < _distance(self.closest):
+            self.closest = trial
+        return trial
+
+    def _measure(self, choice: Choice, program: Program) -> Trial:
+        with warnings.catch_warnings(action="ignore", category=OverflowWarning):
+            emulation = program.emulate(self.samples)
+        judge, outputs = self.judge, emulation.outputs
+        fidelity = judge.fidelity(outputs)
+        # An error could as well have had the other sign, which doubles the evidence.
+        both_ways = [
+            judge.fidelity(judge.magnified(outputs, sign * _DECISION_MARGIN)).disagreement
+            for sign in (1, -1)
+        ]
+        cautious = fidelity._replace(
+            error=_ERROR_MARGIN * fidelity.error,
+            disagreement=max(fidelity.disagreement, sum(both_ways) / 2),
+        )
+        return Trial(
+            choice=choice,
+            program=program,
+            energy=sum(joules(count_events(program, emulation)).values()),
+            fidelity=fidelity,
+            strain=cautious.excess,
+        )
+
+
+def _distance(trial: Trial) -> tuple[bool, float]:
+    """Order trials with those that pass first, and then by how close they come."""
+    passes = trial.fidelity.passes
+    return not passes, trial.strain if passes else trial.fidelity.excess

@@ -57,7 +57,7 @@ def main():
     libraries = "torch", "snntorch", "lava-nc", "onnxruntime"
     with Scoreboard("The emulator: time per sample at 64 steps, and accuracy", libraries) as board:
         for name in sorted({"demo", "mnist_zoo_cntk"} & set(models)):
-            speed(board, name, hw.quantize(models[name], train_x[:1000]), x[:64])
+            speed(board, name, hw.quantize(models[name], train_x[:1000], 64), x[:64])
         if not folder:
             return
         test_set = corpus.mnist(Path(folder))

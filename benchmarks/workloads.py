@@ -203,7 +203,7 @@ FEATURES = {
     "connect": lambda size, *_: (
         lambda: connect.by_probability(count(10_000, size), 5000, 0.02, seed=0)
     ),
-    "quantize": with_model(lambda model, x, **_: hw.quantize(model, x)),
+    "quantize": with_model(lambda model, x, **_: hw.quantize(model, x, 64)),
     "emulate": with_model(lambda program, x, **_: program(x, 1)),
     "report": with_model(lambda program, model, x, **_: hw.report(program, model, x, 1)),
     "to_lava": with_model(lambda program, path, **_: hw.to_lava(program, path)),

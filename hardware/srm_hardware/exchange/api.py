@@ -35,7 +35,7 @@ def to_nir(
         >>> import srm_hardware as hw
         >>> wire = srm.Projection("in", "out", [[1.0]])
         >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
-        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program = hw.quantize(net, [[0.0], [1.0]], steps=64)
         >>> type(hw.to_nir(program)).__name__
         'NIRGraph'
     """
@@ -104,7 +104,7 @@ def to_snntorch(program: Program) -> Any:
         >>> import srm_hardware as hw
         >>> wire = srm.Projection("in", "out", [[1.0]])
         >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
-        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program = hw.quantize(net, [[0.0], [1.0]], steps=64)
         >>> hw.to_snntorch(program)([[0.0]]).round().tolist()
         [[1.0]]
     """

@@ -79,7 +79,7 @@ class Program:
         >>> import srm_hardware as hw
         >>> wire = srm.Projection("in", "out", [[1.0]])
         >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
-        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program = hw.quantize(net, [[0.0], [1.0]], steps=64)
         >>> program([[1.0]]).round().tolist()
         [[2.0]]
     """

@@ -100,7 +100,7 @@ def report(
         >>> from srm_converters import convert
         >>> model = convert(torch.nn.Linear(2, 2), input_range=(0, 1))
         >>> x = np.random.default_rng(0).random((50, 2))
-        >>> hw.report(hw.quantize(model, x[:40]), model, x[40:]).samples
+        >>> hw.report(hw.quantize(model, x[:40], 64), model, x[40:]).samples
         10
     """
     program = as_program(program)

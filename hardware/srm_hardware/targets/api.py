@@ -24,7 +24,7 @@ def to_lava(program: Program, path: PathLike | None = None) -> "LavaExport":
         >>> import srm_hardware as hw
         >>> wire = srm.Projection("in", "out", [[1.0]])
         >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
-        >>> program = hw.quantize(net, [[0.0], [1.0]])
+        >>> program = hw.quantize(net, [[0.0], [1.0]], steps=64)
         >>> list(hw.to_lava(program).description["layers"])
         ['out']
     """
@@ -54,7 +54,7 @@ def to_netx(program: Program, path: PathLike) -> "NetxExport":
         >>> x = np.random.default_rng(0).random((50, 2))
         >>> import tempfile
         >>> folder = tempfile.TemporaryDirectory()
-        >>> export = hw.to_netx(hw.quantize(model, x), f"{folder.name}/network.net")
+        >>> export = hw.to_netx(hw.quantize(model, x, 16), f"{folder.name}/network.net")
         >>> folder.cleanup()
     """
     from srm_hardware.targets.netx_export import NetxExport

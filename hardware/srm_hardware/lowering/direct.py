@@ -23,6 +23,7 @@ from srm_hardware.programs.fields import (
     MAX_WIDE_WEIGHT,
     UNITY,
     WEIGHT_UNIT,
+    power_of_two,
 )
 from srm_hardware.programs.program import Layer, Port, Program, Timing
 
@@ -79,6 +80,7 @@ def lower(
     latest = max(origin for origin, _ in timing.values()) + start / dt
     least_period = 16 * steps if leaky else 0
     period = math.ceil(latest + max(least_period, _SPARE * span / dt)) + 1
+    period = period if leaky else power_of_two(period)
     encoders, decoders = _codings(thing, start, start + period * dt)
     return wiring.program(
         ports=[Port(_in_steps(encoder, timing), first=1, last=period) for encoder in encoders],

@@ -9,6 +9,7 @@ import numpy as np
 import srm
 from srm.support.checks import Array
 from srm_hardware.errors import ExportError
+from srm_hardware.lowering.leak import KEEP
 from srm_hardware.models import look_up, only_response
 from srm_hardware.programs.fields import UNITY
 
@@ -47,7 +48,7 @@ def _single_spike_rule(
     return StepRule(
         gain=dt,
         threshold=population.each("threshold"),
-        keep_u=1.0,
+        keep_u=KEEP,
         keep_v=1.0,
         lag=0.5,
         fires_once=True,
@@ -68,7 +69,7 @@ def _lif_rule(name: str, population: srm.LIF, responses: set[srm.Response], dt: 
             f"{np.max(population.refractory):g}, longer than the step of {dt:g}"
         )
     tau = float(np.max(population.tau))
-    keep_v = round(UNITY * math.exp(-dt / tau)) / UNITY
+    keep_v = max(round(UNITY * math.exp(-dt / tau)), 1) / UNITY
     drive = (population.rest - population.reset) * dt / tau
     if keep_v < 1:  # so that v still settles at rest, although its decay is rounded
         drive *= (1 - keep_v) / (dt / tau)
@@ -85,7 +86,7 @@ def _lif_rule(name: str, population: srm.LIF, responses: set[srm.Response], dt: 
         return rule
     # The current's integral over its first step, which then leaks for half a step on average.
     gain = -math.expm1(-dt / response.tau) * response.tau / tau * math.exp(-dt / tau / 2)
-    return rule._replace(gain=gain, keep_u=math.exp(-dt / response.tau), lag=0.5)
+    return rule._replace(gain=gain, keep_u=min(math.exp(-dt / response.tau), KEEP), lag=0.5)
 
 
 MODELS: dict[type, NeuronModel] = {

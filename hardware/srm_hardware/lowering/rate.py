@@ -12,11 +12,11 @@ from scipy import sparse
 import srm
 from srm._network import weights as ops
 from srm.support.checks import Array
+from srm_hardware.lowering.leak import KEEP, LEAST_DECAY
 from srm_hardware.lowering.staircase import Signal, Staircase, Sums, Term
 from srm_hardware.programs.fields import MAX_THRESHOLD, MAX_WIDE_WEIGHT, UNITY, power_of_two
 from srm_hardware.programs.program import Layer
 
-_KEEP = 1 - 1 / UNITY  # of u at each step: Loihi's least leak
 _HEADROOM = 1.5  # of the threshold, over the largest partial sum of the calibration samples
 _PULSE_BUDGET = 14_000  # for each of the two parts of a clock's weight
 _PARTIAL_SUMS = 3  # steps of a window at which they are measured
@@ -43,8 +43,8 @@ class RateCode(Staircase):
 
     def add_maximum(self, name: str, source: Signal, members: sparse.csr_array) -> tuple[str, int]:
         busy = source.last_step - source.steps + 2, source.last_step + 1
-        self.wiring.layers[name] = Layer(members.shape[0], 0, current_decay=UNITY, busy=busy)
-        self.wiring.projections.append(srm.Projection(source.layer, name, members))
+        self.wiring.layers[name] = Layer(members.shape[0], 1, current_decay=UNITY, busy=busy)
+        self.wiring.projections.append(srm.Projection(source.layer, name, 2 * members))
         return name, source.last_step + 1
 
     def add_layer(self, name: str, sums: Sums, top: Array) -> Signal:
@@ -59,19 +59,19 @@ class RateCode(Staircase):
         whole = self.round_weights(sums, unit, sums.wanted > 0)
         threshold = int((reach / unit).max()) + 1
         # At each step, the clock brings u to where a sum half a level lower would just fire.
-        firing_level = threshold * _KEEP + 0.5  # v keeps a 4096th of what it was
+        firing_level = threshold * KEEP + 0.5  # v keeps a 4096th of what it was
         lifted = np.zeros(len(top))
         for step in range(steps):
             least_sum = per_level * (steps - step - 0.5) - whole.bias
-            pulse = np.rint(firing_level - least_sum * _KEEP**step - lifted * _KEEP)
-            lifted = lifted * _KEEP + pulse
+            pulse = np.rint(firing_level - least_sum * KEEP**step - lifted * KEEP)
+            lifted = lifted * KEEP + pulse
             self.wiring.pulse(name, begins + step, pulse)
         excess = 2 * sums.largest(np.maximum(sums.wanted.max(axis=0), top) / unit)
         self.wiring.pulse(name, begins + steps, -np.ceil(excess).clip(max=MAX_WIDE_WEIGHT))
         self.wiring.layers[name] = Layer(
             len(top),
             threshold,
-            current_decay=1,
+            current_decay=LEAST_DECAY,
             voltage_decay=UNITY - 1,
             first=begins + 1,
             busy=(sums.first_input + 1, begins + steps + 1),
@@ -85,7 +85,7 @@ class RateCode(Staircase):
 def _with_leak(term: Term, begins: int) -> Term:
     """Make up for what u loses, on average, between a term's spikes and the window."""
     source, weights = term
-    kept = _KEEP ** (begins - source.last_step + source.steps / 4)
+    kept = KEEP ** (begins - source.last_step + source.steps / 4)
     stronger = ops.transform(weights, lambda values: values / kept)
     return Term(source._replace(levels=source.levels * kept), stronger)
 

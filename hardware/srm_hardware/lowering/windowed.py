@@ -19,12 +19,17 @@ from srm.relu.graph import Maximum, Unit, sources_of
 from srm.relu.units import Units, read_units
 from srm.support.checks import Array
 from srm_hardware.errors import ExportError
+from srm_hardware.lowering.leak import charge, steps_to_charge
 from srm_hardware.lowering.ramps import Settings, Signal, WeightedSum, add_ramp
 from srm_hardware.lowering.wiring import Wiring
-from srm_hardware.programs.fields import MAX_THRESHOLD, UNITY
+from srm_hardware.programs.fields import MAX_THRESHOLD, UNITY, power_of_two
 from srm_hardware.programs.program import Layer, Port, Program
 
 _GATE = 100  # a gate's least threshold: more than the stray spikes that can reach it
+# Over longer windows, the current's leak costs more accuracy than the finer steps gain.
+_MOST_STEPS = 128
+_MOST_OUTPUT_STEPS = 256  # unless the caller asks for more
+_STRAIGHT_STEPS = 64  # up to which the leak bends the levels by at most an eighth of a step
 
 
 def lower(
@@ -40,8 +45,9 @@ def lower(
     affine = [node for node in units.nodes.values() if isinstance(node, Unit)]
     fan_in = max([1, *(sum(ops.fan_in(weights) for _, weights in unit.terms) for unit in affine)])
     # Longer windows leave fewer of v's bits for the weights. Here the two errors balance.
-    steps = min(steps, max(int(2 * MAX_THRESHOLD**0.5 / fan_in**0.25), 64))
-    settings = Settings(steps=steps, output_steps=output_steps or 4 * steps, top_weight=top_weight)
+    steps = min(steps, max(int(2 * MAX_THRESHOLD**0.5 / fan_in**0.25), 64), _MOST_STEPS)
+    output_steps = output_steps or min(4 * steps, _MOST_OUTPUT_STEPS)
+    settings = Settings(steps=steps, output_steps=output_steps, top_weight=top_weight)
     return _Lowering(model, units, units.values(times), settings).program()
 
 
@@ -71,7 +77,7 @@ class _Lowering:
                 self.signals[name] = self._unit(name, node)
         decoders = [self._decoder(decoder) for decoder in self.model.decoders]
         zeros = {signal.layer: signal.zero for signal in self.signals.values()}
-        period = max(signal.last for signal in self.signals.values()) + 1
+        period = power_of_two(max(signal.last for signal in self.signals.values()) + 1)
         return self.wiring.program(ports=ports, decoders=decoders, period=period, zero_steps=zeros)
 
     def _port(self, encoder: srm.Encoder) -> Port:
@@ -89,8 +95,8 @@ class _Lowering:
             last=zero + pivot,
             steps=steps,
             offset=offset,
-            scale=scale,
-            levels=np.rint((values - offset) / scale),
+            scale=scale * steps / (charge(steps - pivot) - charge(-pivot)),
+            levels=charge(np.rint((values - offset) / scale)),
         )
         origin = zero - ((encoder.origin - start) * sign - offset) / scale
         in_steps = replace(encoder, origin=origin, gain=-encoder.gain * sign / scale)
@@ -108,10 +114,12 @@ class _Lowering:
             self.signals[copy] = self._unit(copy, same)
             name = copy
         signal = self.signals[name]
-        per_level = gain * signal.scale / decoder.gain
-        at_zero = (origin - decoder.origin + gain * signal.offset) / decoder.gain
+        level_at_zero, levels_per_step = _straightened(signal)
+        offset = signal.offset + signal.scale * level_at_zero
+        per_step = gain * signal.scale * levels_per_step / decoder.gain
+        at_zero = (origin - decoder.origin + gain * offset) / decoder.gain
         return replace(
-            decoder, population=name, origin=signal.zero + at_zero / per_level, gain=-1 / per_level
+            decoder, population=name, origin=signal.zero + at_zero / per_step, gain=-1 / per_step
         )
 
     def _maximum(self, name: str, node: Maximum) -> Signal:
@@ -168,7 +176,7 @@ class _Lowering:
             terms=terms,
             bias=bias,
             exact=z - low,
-            scale=scale,
+            scale=(high - low) / charge(steps),
             groups=groups,
             steps=steps,
             tuned_unit=tuned_unit,
@@ -192,6 +200,18 @@ class _Lowering:
     def _term(self, source: str, weights: ops.Weights) -> tuple[Signal, ops.Weights]:
         signal = self.signals[source]
         return signal, weights if signal.mix is None else _tidy(ops.to_sparse(weights) @ signal.mix)
+
+
+def _straightened(signal: Signal) -> tuple[float, float]:
+    """Return the offset and slope of the line that best gives a level from a spike's earliness."""
+    if signal.steps <= _STRAIGHT_STEPS:
+        return 0.0, charge(signal.steps) / signal.steps
+    seen = np.append(signal.levels, charge(np.arange(signal.steps + 1)))
+    earliness = steps_to_charge(seen)
+    if (signal.levels == 0).any():  # a ReLU's zero stays exact
+        return 0.0, (earliness @ seen) / (earliness @ earliness)
+    slope, offset = np.polyfit(earliness, seen, 1)
+    return offset, slope
 
 
 def _tidy(matrix: sparse.sparray) -> ops.Weights:

@@ -94,7 +94,7 @@ def _check_unchanged(module: Any) -> None:
             actual = vars(module).get(method, getattr(type(module), method, None))
             if hasattr(kind, method) and actual is not getattr(kind, method):
                 raise InputError(
-                    f"{name} has its actual {method}, which a Model cannot follow; "
+                    f"{name} has its own {method}, which a Model cannot follow; "
                     f"pass a plain {kind.__name__}"
                 )
         if module._forward_hooks or module._forward_pre_hooks:

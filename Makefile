@@ -4,6 +4,8 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 # Lava is archived and declares Python 3.10, so it cannot be an extra. This is the documented command.
 LAVA := --no-deps --ignore-requires-python lava-nc==0.10.0 lava-dl==0.6.0 "asteval<0.10" networkx
+# A second Loihi emulator for the tests. It is kept apart, since Nengo's plugin crashes pytest 9.
+NENGO := --no-deps --upgrade --target .venv/nengo nengo==4.1.0 nengo-loihi==1.1.0
 
 .PHONY: demo test lint docs bench
 
@@ -34,4 +36,5 @@ bench: .venv/dev.installed
 	$(BIN)/pip install -q $(TORCH)
 	$(BIN)/pip install -q -e ".[$*]"
 	test $* != dev || $(BIN)/pip install -q $(LAVA)
+	test $* != dev || $(BIN)/pip install -q $(NENGO)
 	touch $@

@@ -6,6 +6,8 @@ TORCH := torch==2.13.0
 LAVA := --no-deps --ignore-requires-python lava-nc==0.10.0 lava-dl==0.6.0 "asteval<0.10" networkx
 # A second Loihi emulator for the tests. It is kept apart, since Nengo's plugin crashes pytest 9.
 NENGO := --no-deps --upgrade --target .venv/nengo nengo==4.1.0 nengo-loihi==1.1.0
+# Norse reads NIR files in the tests. It declares torchvision, which it does not need for that.
+NORSE := --no-deps norse==1.1.0
 
 .PHONY: demo test lint docs bench
 
@@ -37,4 +39,5 @@ bench: .venv/dev.installed
 	$(BIN)/pip install -q -e ".[$*]"
 	test $* != dev || $(BIN)/pip install -q $(LAVA)
 	test $* != dev || $(BIN)/pip install -q $(NENGO)
+	test $* != dev || $(BIN)/pip install -q $(NORSE)
 	touch $@

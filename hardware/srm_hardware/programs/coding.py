@@ -4,20 +4,54 @@ from typing import Any
 
 import numpy as np
 
-from srm_hardware.programs.program import Program
+import srm
+from srm_hardware.programs.graded import CLOCK_PAYLOAD
+from srm_hardware.programs.program import Port, Program
 
 
 def coding_of(program: Program) -> dict[str, Any]:
-    """Describe how values become steps and back. docs/formats.md lists the keys."""
-
-    def common(coding: Any) -> dict[str, Any]:
-        numbers = {key: np.asarray(getattr(coding, key)).tolist() for key in ("origin", "gain")}
-        return {"name": coding.population, "shape": list(coding.shape), **numbers}
-
-    return {
+    """Describe how values become spikes and back. docs/formats.md lists the keys."""
+    coding = {
+        "code": program.code,
         "period": program.period,
         "reset_interval": program.period if program.resets else None,
         "clock": list(program.clock),
-        "inputs": [common(p.encoder) | {"first": p.first, "last": p.last} for p in program.ports],
-        "outputs": [common(d) | {"head": d.head, "axes": list(d.axes)} for d in program.decoders],
+        "inputs": [_input(program, port) for port in program.ports],
+        "outputs": [_output(program, decoder) for decoder in program.decoders],
     }
+    if program.code == "graded":
+        coding |= {"reset_interval": None, "clock_payloads": [CLOCK_PAYLOAD] * len(program.clock)}
+    return coding
+
+
+def _input(program: Program, port: Port) -> dict[str, Any]:
+    low, high = port.encoder.accepted()
+    return _scaling(port.encoder) | {
+        "first": port.first,
+        "last": port.last,
+        "low": _listed(low),
+        "high": _listed(high),
+        "clipped": not program.timing,
+    }
+
+
+def _output(program: Program, decoder: srm.Decoder) -> dict[str, Any]:
+    return _scaling(decoder) | {
+        "head": decoder.head,
+        "axes": list(decoder.axes),
+        "readout": program.layers[decoder.population].readout,
+        "floor": _listed(program.floors.get(decoder.population)),
+    }
+
+
+def _scaling(coding: srm.Encoder | srm.Decoder) -> dict[str, Any]:
+    return {
+        "name": coding.population,
+        "shape": list(coding.shape),
+        "origin": _listed(coding.origin),
+        "gain": _listed(coding.gain),
+    }
+
+
+def _listed(values: Any) -> Any:
+    return np.asarray(values).tolist()

@@ -17,7 +17,8 @@ from srm_hardware.programs.kernel import TALLY
 
 DIVISOR = 64
 CLOCK_PAYLOAD = 64  # so that a clock's weight of 1 adds one level
-MAX_PAYLOAD = 2**15 - 1
+PAYLOAD_BITS = 16  # with the sign
+MAX_PAYLOAD = 2 ** (PAYLOAD_BITS - 1) - 1
 MAX_SUM = 2**23 - 1
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from srm._model.coding import as_batches
 from srm.support import checks
 from srm.support.checks import Array
 from srm.support.writing import PathLike, write_arrays
+from srm_hardware.errors import OverflowWarning
 from srm_hardware.programs.program import Program
 from srm_hardware.targets import standalone
 
@@ -55,13 +57,28 @@ class RunsInLava(ABC):
         self, x: Any, *, python: PathLike | None = None, timeout: float | None = None
     ) -> dict[str, srm.Spikes]:
         """As `run`, but return what `program.spikes(x)` does."""
-        results = self._run(x, python, timeout, every_spike=True)
         spikes = {}
-        for k, name in enumerate(self.program.layers):
-            fired = np.concatenate(results[f"spikes{k}"])
-            steps, neurons = np.nonzero(fired.reshape(len(fired), -1)[:, self._columns(name)])
+        for name, sent in self._sent(x, python, timeout).items():
+            steps, neurons = np.nonzero(np.concatenate(sent))
             spikes[name] = srm.Spikes(steps + 1, neurons)
         return spikes
+
+    def payloads(
+        self, x: Any, *, python: PathLike | None = None, timeout: float | None = None
+    ) -> dict[str, Array]:
+        """As `run`, but return what `program.payloads(x)` does."""
+        if self.program.code != "graded":
+            raise srm.InputError(f"spikes in the {self.program.code} code have no payloads")
+        return {name: sent.sum(axis=1) for name, sent in self._sent(x, python, timeout).items()}
+
+    def _sent(self, x: Any, python: Any, timeout: float | None) -> dict[str, Array]:
+        """Return each layer's (samples, steps, neurons) spikes or payloads."""
+        results = self._run(x, python, timeout, every_spike=True)
+        sent = {}
+        for k, name in enumerate(self.program.layers):
+            port = results[f"spikes{k}"]
+            sent[name] = port.reshape(*port.shape[:2], -1)[..., self._columns(name)]
+        return sent
 
     def _run(
         self, x: Any, python: Any, timeout: float | None, every_spike: bool
@@ -81,8 +98,11 @@ class RunsInLava(ABC):
             if every_spike:
                 command.append("--spikes")
             _call(command, timeout)
-            with np.load(outputs) as results:
-                return dict(results)
+            with np.load(outputs) as file:
+                results = dict(file)
+        if "warning" in results:
+            warnings.warn(str(results.pop("warning")), OverflowWarning, stacklevel=3)
+        return results
 
 
 def _call(command: list[Any], timeout: float | None) -> None:

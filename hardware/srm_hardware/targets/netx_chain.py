@@ -1,9 +1,10 @@
 """A program as a plain chain with 8-bit weights, which is all that netx can load.
 
-Only the first layer hears the host. So each layer gets *relays*: extra neurons that pass the
-clock's pulses on, a step per layer. A wide weight is spread over several copies of a relay.
+Only the first layer hears the host. So each layer gets relays, which pass on the clock's spikes
+that the layers after it need.
 """
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ import srm
 from srm._network import weights as ops
 from srm.support.checks import Array
 from srm_hardware.errors import ExportError
-from srm_hardware.lowering.ramps import lifting_pulses
-from srm_hardware.programs.fields import MAX_WEIGHT, UNITY
+from srm_hardware.programs.fields import MAX_WEIGHT
 from srm_hardware.programs.program import Program
-from srm_hardware.programs.synapses import MAX_DENSE_WEIGHTS, is_plain_image
+from srm_hardware.programs.synapses import MAX_DENSE_WEIGHTS
+from srm_hardware.targets.netx_images import as_convolution, kernel_for, spread, taps_inside
+from srm_hardware.targets.netx_relays import Relay, driving_pulses, split_pulse
 
 
 class Link(NamedTuple):
@@ -38,25 +40,28 @@ class _Feed(NamedTuple):
     unpadded: Array  # (places,) those that fall on padding for no neuron
 
 
-def as_chain(program: Program) -> tuple[list[Link], tuple[int, ...], list[int]]:
-    """Return the links, an input channel's shape, and the steps of the extra input channels."""
+def as_chain(program: Program) -> tuple[list[Link], tuple[int, ...], list[Relay]]:
+    """Return the links, an input channel's shape, and the extra input channels' spikes."""
     feeds = _feeds(program)
     links = []
-    relays: list[int] = []  # the steps at which the next layer needs a relay's spike
+    relays: list[Relay] = []  # that the next layer needs
     for name, feed in reversed(feeds.items()):
         feed = _with_relays(program, name, feed, relays)
-        columns = [feed.weights]
-        relays = []
-        for step, weights in sorted(feed.pulses.items()):
-            copies = int(np.ceil(np.abs(weights).max() / MAX_WEIGHT))
-            columns.append((weights[:, None] + np.arange(copies)[:, None]) // max(copies, 1))
-            relays += [step] * copies
-        links.append(_link(name, feed, np.hstack(columns)))
+        parts = [
+            part
+            for step, weights in sorted(feed.pulses.items())
+            for part in split_pulse(program.code, step, weights)
+        ]
+        relays = [relay for relay, _ in parts]
+        columns = [weights[:, None].astype(np.int16) for _, weights in parts]
+        links.append(_link(name, feed, np.hstack([feed.weights, *columns])))
     first = next(iter(feeds.values())).image
     return links[::-1], first.input_shape[1:] if first else (), relays
 
 
 def _link(name: str, feed: _Feed, weights: Array) -> Link:
+    if np.abs(weights).max() > MAX_WEIGHT:
+        raise _too_wide(name)
     if feed.image:
         kernel = weights.reshape(*weights.shape[:2], *feed.image.kernel.shape[2:])
         return Link(
@@ -75,6 +80,10 @@ def _link(name: str, feed: _Feed, weights: Array) -> Link:
     return Link(name=name, shape=(len(weights),), weights=weights, image=None, delays=delays)
 
 
+def _too_wide(name: str) -> ExportError:
+    return ExportError(f"netx has only 8-bit weights, too few for {name!r}; use to_lava")
+
+
 def _feeds(program: Program) -> dict[str, _Feed]:
     """Keep the leading convolutions, and write the rest as dense matrices."""
     feeds: dict[str, _Feed] = {}
@@ -88,7 +97,7 @@ def _feeds(program: Program) -> dict[str, _Feed]:
                 f"from {sorted({p.source for p in incoming})}; use to_lava"
             )
         if np.abs(ops.stored(incoming[0].weights)).max(initial=0) > MAX_WEIGHT:
-            raise ExportError(f"netx has only 8-bit weights, too few for {name!r}; use to_lava")
+            raise _too_wide(name)
         feed = _image_feed(program, incoming[0], shape) if shape or not feeds else None
         feeds[name] = feed or _dense_feed(
             program, incoming[0], int(np.prod(shape[1:])) if shape else 1
@@ -102,7 +111,7 @@ def _dense_feed(program: Program, projection: srm.Projection, places: int) -> _F
     rows, columns = projection.weights.shape
     if rows * columns > MAX_DENSE_WEIGHTS:
         raise ExportError(
-            f"netx has no pooling or sparse layers, and {projection.label} is too large as a "
+            f"netx has no sparse layers, and {projection.label} is too large as a "
             f"dense one ({rows:,} by {columns:,}); use to_lava"
         )
     weights = np.zeros((rows, columns), np.int16)
@@ -114,8 +123,7 @@ def _dense_feed(program: Program, projection: srm.Projection, places: int) -> _F
         delays[targets, sources] = lags
     unpadded = np.ones(places, bool)
     pulses = {
-        step: _spread(totals, unpadded)
-        for step, totals in program.pulses(projection.target).items()
+        step: spread(totals, unpadded) for step, totals in program.pulses(projection.target).items()
     }
     return _Feed(
         weights=weights.reshape(rows, -1, places),
@@ -128,57 +136,39 @@ def _dense_feed(program: Program, projection: srm.Projection, places: int) -> _F
 
 def _image_feed(program: Program, projection: srm.Projection, shape: Any) -> _Feed | None:
     """Return None unless a convolution from the relays can give each neuron its pulses."""
-    image: Any = projection.weights
-    if shape and not isinstance(image, srm.Convolution | np.ndarray) and _is_identity(image):
-        image = srm.Convolution(np.eye(shape[0])[..., None, None], shape)
-    usable = is_plain_image(image) and image.groups == 1 and shape in (None, image.input_shape)
     looped = len(program.feeds(projection.target)) > 1
-    if not usable or looped or projection.stored_delays().any():
+    if looped or projection.stored_delays().any():
         return None
-    sources, sites, taps, *_ = image.layout
-    unpadded = (sources[sites[:, None] + taps[:: image.kernel.shape[1]]] >= 0).all(axis=0)
+    image = as_convolution(projection.weights, shape)
+    if image is None and shape is None and len(program.ports[0].encoder.shape) == 3:
+        image = as_convolution(projection.weights, program.ports[0].encoder.shape)
+    if image is None:
+        return None
+    inside = taps_inside(image)
+    unpadded = inside.all(axis=0)
+    if not unpadded.any():
+        return None
     weights = image.kernel.reshape(*image.kernel.shape[:2], -1).astype(np.int16)
-    sums = ops.row_sums(image).reshape(len(weights), -1)
     pulses = {}
     for step, totals in program.pulses(projection.target).items():
-        totals = totals.reshape(sums.shape)
-        # A channel's neurons share a kernel, so they must all need the same pulse. The exception
-        # is the pulse that cancels the inputs: at a padded border it loses the taps that they do.
-        cancels_inputs = bool(np.ptp(totals, axis=1).any())
-        if cancels_inputs:
-            totals = totals + sums
-        if np.ptp(totals, axis=1).any() or not unpadded.any():
+        kernel = kernel_for(totals.reshape(len(weights), -1), inside)
+        if kernel is None:
             return None
-        pulses[step] = _spread(totals[:, 0], unpadded) - int(cancels_inputs) * weights.sum(axis=1)
+        pulses[step] = kernel
     return _Feed(weights=weights, image=image, delays=None, pulses=pulses, unpadded=unpadded)
 
 
-def _is_identity(matrix: Any) -> bool:
-    return matrix.nnz == matrix.shape[0] == matrix.shape[1] and (matrix.diagonal() == 1).all()
-
-
-def _spread(totals: Array, unpadded: Array) -> Array:
-    """Divide each total into whole shares, as evenly as possible, among the unpadded places."""
-    shares = np.zeros((len(totals), len(unpadded)), np.int16)
-    shares[:, unpadded] = (totals[:, None] + np.arange(unpadded.sum())) // unpadded.sum()
-    return shares
-
-
-def _with_relays(program: Program, name: str, feed: _Feed, relays: list[int]) -> _Feed:
-    """Add a neuron, or a channel, that fires at each of the steps."""
-    layer = program.layers[name]
-    count = len(relays)
-    if count and (not program.zero_steps or layer.threshold < program.period * bool(layer.first)):
-        raise ExportError(f"netx cannot bring the clock's spikes through {name!r}; use to_lava")
-    kick = layer.threshold + 1 if layer.current_decay == UNITY else 1
-    added = [(step - 1, kick * (np.array(relays) == step)) for step in set(relays)]
-    if count and layer.first:  # a ramp's relay waits right at the threshold
-        lead = layer.first - 1 - min(feed.pulses)
-        added += lifting_pulses(np.full(count, layer.threshold), layer.first - 1, lead)
-    pulses = {step: np.pad(shares, ((0, count), (0, 0))) for step, shares in feed.pulses.items()}
-    shape = len(feed.weights) + count, len(feed.unpadded)
-    for step, weights in added:
-        pulses.setdefault(step, np.zeros(shape, np.int16))[-count:] += _spread(
-            weights, feed.unpadded
-        )
+def _with_relays(program: Program, name: str, feed: _Feed, relays: list[Relay]) -> _Feed:
+    """Add a neuron, or a channel, for each relay."""
+    size, count = len(feed.weights), len(relays)
+    totals: dict[int, Array] = defaultdict(lambda: np.zeros(count, np.int32))
+    for relay in set(relays):
+        copies = np.array([own == relay for own in relays])
+        for step, weight in driving_pulses(program, name, relay):
+            totals[step][copies] += weight
+    silent = np.zeros((size, len(feed.unpadded)), np.int32)
+    pulses = {
+        step: np.vstack([feed.pulses.get(step, silent), spread(totals[step], feed.unpadded)])
+        for step in {*feed.pulses, *totals}
+    }
     return feed._replace(weights=np.pad(feed.weights, ((0, count), (0, 0), (0, 0))), pulses=pulses)

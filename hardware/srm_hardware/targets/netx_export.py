@@ -11,7 +11,8 @@ from srm.support.writing import PathLike
 from srm_hardware.errors import ExportError
 from srm_hardware.programs.coding import coding_of
 from srm_hardware.programs.fields import MAX_BIAS, MAX_WEIGHT
-from srm_hardware.programs.program import Program
+from srm_hardware.programs.graded import PAYLOAD_BITS
+from srm_hardware.programs.program import Layer, Program
 from srm_hardware.targets.hdf5 import write_hdf5
 from srm_hardware.targets.lava_runner import RunsInLava
 from srm_hardware.targets.netx_chain import Link, as_chain
@@ -22,12 +23,13 @@ class NetxExport(RunsInLava):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        links, plane, steps = as_chain(program)
+        links, plane, relays = as_chain(program)
         size = program.lines[program.ports[0].encoder.population]
         places = int(np.prod(plane))
-        clock = sorted(set(steps))
+        clock = {relay: line for line, relay in enumerate(sorted(set(relays)))}
         # The file's input is the sample, then a channel of clock spikes for each relay.
-        lines = np.append(np.arange(size), size + np.searchsorted(clock, steps).repeat(places))
+        clock_lines = np.array([size + clock[relay] for relay in relays], int)
+        lines = np.append(np.arange(size), clock_lines.repeat(places))
         lines = lines.reshape(-1, *plane)
         self.fields: list[dict[str, Any]] = []
         if plane:
@@ -37,7 +39,11 @@ class NetxExport(RunsInLava):
                 self.fields.append({"type": "flatten"})
             self.fields.append(_layer_fields(program, link))
         neurons = {link.name: _places(link, program.layers[link.name].size) for link in links}
-        self.coding: dict[str, Any] = coding_of(program) | {"clock": clock, "layers": neurons}
+        self.coding: dict[str, Any] = coding_of(program) | _schedule(program)
+        self.coding["clock"] = [relay.step for relay in clock]
+        if program.code == "graded":
+            self.coding["clock_payloads"] = [relay.payload for relay in clock]
+        self.coding["layers"] = neurons
         self.coding["lines"] = lines.T.tolist()
         for output in self.coding["outputs"]:
             output["neurons"] = neurons[output["name"]]
@@ -59,9 +65,34 @@ class NetxExport(RunsInLava):
                     file.create_dataset(f"layer/{index}/{key}", data=value, **options)
 
 
+def _schedule(program: Program) -> dict[str, Any]:
+    """Give each sample its whole period. `loader` holds the arguments of netx's `Network`."""
+    interval = program.period if program.resets else None
+    loader = {"reset_interval": interval}
+    starts = dict.fromkeys(program.layers, 1)
+    if program.code == "graded":
+        loader = {"input_message_bits": PAYLOAD_BITS, "spike_exp": 0}
+    elif program.code == "rate":  # netx resets each layer a step after the one before it
+        starts = {name: step for step, name in enumerate(program.layers, 1)}
+    return {"interval": interval, "starts": starts, "windows": {}, "loader": loader}
+
+
 def _places(link: Link, size: int) -> list[int]:
     """Return where each of the layer's own neurons is in Lava's flattened port."""
     return np.arange(np.prod(link.shape)).reshape(link.shape[::-1]).T.ravel()[:size].tolist()
+
+
+def _neuron_fields(program: Program, layer: Layer) -> dict[str, Any]:
+    if program.code != "graded":
+        return {
+            "type": "CUBA",
+            "iDecay": layer.current_decay,
+            "vDecay": layer.voltage_decay,
+            "vThMant": layer.threshold,
+        }
+    # A sigma-delta neuron that starts from 0 sends its sum once, divided by 64.
+    fields = {"type": "SDNN", "vThMant": layer.threshold}
+    return fields | {"sigma_output": True} if layer.readout else fields
 
 
 def _layer_fields(program: Program, link: Link) -> dict[str, Any]:
@@ -79,11 +110,8 @@ def _layer_fields(program: Program, link: Link) -> dict[str, Any]:
         "type": "conv" if image else "dense",
         "shape": link.shape,
         "weight": link.weights.astype(np.int32 if image else np.int16),
-        "neuron/type": "CUBA",
-        "neuron/iDecay": layer.current_decay,
-        "neuron/vDecay": layer.voltage_decay,
-        "neuron/vThMant": layer.threshold,
     }
+    fields |= {f"neuron/{key}": value for key, value in _neuron_fields(program, layer).items()}
     if np.any(bias):
         fields["bias"] = np.full(layer.size, bias, np.int32).reshape(link.shape).T
     if link.delays is not None:

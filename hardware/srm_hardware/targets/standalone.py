@@ -12,30 +12,87 @@ import json
 import sys
 import types
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
 
+STRAYS = (
+    "values far beyond the calibrated range made neurons fire outside their windows, so the "
+    "samples ran one at a time, not in a pipeline; calibrate on inputs like these"
+)
+
+
+class SampleError(ValueError):
+    """Samples that the program does not accept."""
+
+
+class Traces(NamedTuple):
+    """What was recorded of each layer."""
+
+    spikes: dict[str, Any]  # or their payloads
+    sums: dict[str, Any]  # of the readouts
+
 
 def encode(coding: dict[str, Any], batches: Any) -> Any:
-    """Return the (samples, steps, *port shape) input spikes for a dict of batches by input."""
-    parts = []
-    for port in coding["inputs"]:
-        values = np.reshape(batches[port["name"]], (-1, int(np.prod(port["shape"]))))
-        steps = np.rint(values * np.array(port["gain"]) + port["origin"])
-        parts.append(np.where(values == np.inf, 0, np.clip(steps, port["first"], port["last"])))
-    steps = np.hstack([*parts, np.tile(coding["clock"], (len(parts[0]), 1))])
-    steps = steps[:, coding.get("lines", slice(None))]
-    return np.stack([steps == step for step in range(1, coding["period"] + 1)], axis=1)
+    """Return the (samples, steps, *port shape) input spikes for a dict of batches by input.
+
+    They are booleans, or in the graded code payloads.
+    """
+    rounded = np.hstack([_rounded(port, batches) for port in coding["inputs"]])[:, None]
+    steps = np.arange(1, coding["period"] + 1)[:, None]
+    clock = steps == np.array(coding["clock"], int)
+    if coding["code"] == "graded":
+        spikes = rounded * (steps == 1)
+        clock = clock * np.array(coding["clock_payloads"], int)
+    elif coding["code"] == "rate":
+        window = coding["inputs"][0]["last"]
+        spikes = (steps > window - rounded) & (steps <= window)
+    else:
+        spikes = steps == rounded
+    spikes = np.concatenate([spikes, np.tile(clock, (len(spikes), 1, 1))], axis=2)
+    return spikes[:, :, coding.get("lines", slice(None))]
 
 
-def decode(output: dict[str, Any], spikes: Any) -> Any:
-    """Return one output's values for its layer's (samples, steps, *port shape) spikes."""
-    spikes = np.reshape(spikes, (*spikes.shape[:2], -1))[..., output.get("neurons", slice(None))]
-    steps = np.where(spikes.any(axis=1), spikes.argmax(axis=1) + 1, np.inf)
-    values = ((steps - output["origin"]) / output["gain"]).reshape(-1, *output["shape"])
+def _rounded(port: dict[str, Any], batches: Any) -> Any:
+    """Return an input's (samples, lines) steps, counts or payloads, with 0 for no spike."""
+    name, shape = port["name"], tuple(port["shape"])
+    if name not in batches:
+        raise SampleError(f"the samples have no array for the input {name!r}")
+    values = np.asarray(batches[name], float)
+    if not values.ndim or not values.size or values[0].size != np.prod(shape):
+        raise SampleError(f"input {name!r} takes samples of shape {shape}, not {values.shape[1:]}")
+    values = values.reshape(len(values), -1)
+    rounded = np.rint(values * np.array(port["gain"]) + port["origin"])
+    accepted = (values >= port["low"]) & (values <= port["high"])
+    silent = np.zeros_like(accepted)
+    if not port["clipped"]:
+        silent = values == np.inf
+        accepted &= (rounded >= port["first"]) & (rounded <= port["last"])
+    for sample, line in np.argwhere(~accepted & ~silent)[:1]:
+        raise SampleError(
+            f"sample {sample}: input {name!r} holds {values[sample, line]} at position {line}, "
+            "outside the range that the program was made for"
+        )
+    return np.where(silent, 0, np.clip(rounded, port["first"], port["last"])).astype(int)
+
+
+def decode(output: dict[str, Any], results: Any) -> Any:
+    """Return one output's values for its layer's (samples, steps, *port shape) spikes.
+
+    A readout has its (samples, *port shape) sums in place of those.
+    """
+    neurons = output.get("neurons", slice(None))
+    if output["readout"]:
+        numbers = np.reshape(results, (len(results), -1))[:, neurons]
+        if output["floor"] is not None:
+            numbers = np.maximum(numbers, output["floor"])
+    else:
+        spikes = np.reshape(results, (*results.shape[:2], -1))[..., neurons]
+        numbers = np.where(spikes.any(axis=1), spikes.argmax(axis=1) + 1, np.inf)
+    values = ((numbers - output["origin"]) / output["gain"]).reshape(-1, *output["shape"])
     if output["head"] in ("softmax", "log_softmax"):
         axes = tuple(axis + 1 for axis in output["axes"])
         values = values - np.logaddexp.reduce(values, axes, keepdims=True)
@@ -71,14 +128,8 @@ def import_netx() -> Any:
 def build(description: dict[str, Any], arrays: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the neuron processes by layer, and for each input the ports that its spikes go to."""
     import_lava()
-    from lava.proc.lif.process import LIF, LIFReset
-
-    layers = {}
+    layers = {name: _neurons(given, arrays) for name, given in description["layers"].items()}
     entries = {name: list[Any]() for name in description["lines"]}
-    for name, given in description["layers"].items():
-        settings = given | {key: arrays[given[key]] for key in ("bias_mant", "v")}
-        settings["shape"] = tuple(settings["shape"])
-        layers[name] = (LIFReset if "reset_interval" in settings else LIF)(**settings)
     for given in description["connections"]:
         process = _synapses(given, arrays)
         port = process.a_out.transpose((2, 1, 0)).flatten() if "conv" in given else process.a_out
@@ -95,6 +146,16 @@ def connect(spikes: Any, port: Any) -> None:
     if len(port.shape) == 3:
         spikes = spikes.reshape(port.shape[::-1]).transpose((2, 1, 0))
     spikes.connect(port)
+
+
+def _neurons(given: dict[str, Any], arrays: Any) -> Any:
+    from lava.proc.graded.process import GradedReluVec, GradedVec
+    from lava.proc.lif.process import LIF, LIFReset
+
+    kinds = {kind.__name__: kind for kind in (LIF, LIFReset, GradedReluVec, GradedVec)}
+    settings = given | {key: arrays[given[key]] for key in ("bias_mant", "v") if key in given}
+    settings["shape"] = tuple(settings["shape"])
+    return kinds[settings.pop("process")](**settings)
 
 
 def _synapses(given: dict[str, Any], arrays: Any) -> Any:
@@ -122,7 +183,12 @@ def _synapses(given: dict[str, Any], arrays: Any) -> Any:
         places = tuple(arrays[given["places"]])
         matrices = {k: csr_matrix((v, places), given["shape"]) for k, v in matrices.items()}
     kind = kinds["delays" in given]
-    return kind(**matrices, weight_exp=given["exponent"] - 1, sign_mode=SignMode.MIXED)
+    return kind(
+        **matrices,
+        weight_exp=given["exponent"] - 1,
+        sign_mode=SignMode.MIXED,
+        num_message_bits=given["payload_bits"],
+    )
 
 
 def _source(spikes: Any) -> Any:
@@ -131,40 +197,117 @@ def _source(spikes: Any) -> Any:
     return RingBuffer(data=np.moveaxis(spikes, 0, -1).astype(np.int32)).s_out
 
 
-def _record(ports: dict[str, Any], steps: int) -> dict[str, Any]:
-    """Run the network, and return each port's (steps, *shape) spikes."""
+def _record(
+    coding: dict[str, Any], layers: dict[str, Any], steps: int, stateful: Sequence[Any] = ()
+) -> Traces:
+    """Run the network, and return the layers' (steps, *port shape) traces.
+
+    The `stateful` variables are set to 0 after each period.
+    """
     from lava.magma.core.run_conditions import RunSteps
     from lava.magma.core.run_configs import Loihi2SimCfg
-    from lava.proc.io.sink import RingBuffer
+    from lava.proc.io.sink import Read, RingBuffer
 
-    sinks = {name: RingBuffer(shape=port.shape, buffer=steps) for name, port in ports.items()}
-    for name, port in ports.items():
-        port.connect(sinks[name].a_in)
-    leader = next(iter(sinks.values()))
+    sinks, readers = {}, {}
+    for name, neurons in layers.items():
+        sinks[name] = RingBuffer(shape=neurons.s_out.shape, buffer=steps)
+        neurons.s_out.connect(sinks[name].a_in)
+    readouts = {output["name"] for output in coding["outputs"] if output["readout"]}
+    for name in readouts if coding["code"] == "rate" else ():
+        readers[name] = Read(buffer=steps)
+        readers[name].connect_var(layers[name].v)
+    stretch = coding["period"] if stateful else steps
+    leaders = []  # one for each part of the network that is not connected to the others
     try:
-        leader.run(RunSteps(steps), Loihi2SimCfg(select_tag="fixed_pt"))
-        return {name: np.moveaxis(sink.data.get(), -1, 0) != 0 for name, sink in sinks.items()}
+        for sink in sinks.values():
+            if sink.runtime is not None:
+                continue
+            leaders.append(sink)
+            for _ in range(steps // stretch):
+                sink.run(RunSteps(stretch), Loihi2SimCfg(select_tag="fixed_pt"))
+                for variable in stateful:
+                    variable.set(np.zeros(variable.shape, np.int32))
+        spikes = {name: _collected(sink) for name, sink in sinks.items()}
+        sums = {name: _collected(reader) >> 6 for name, reader in readers.items()}
     finally:
-        leader.stop()
+        for leader in leaders:
+            leader.stop()
+    if coding["code"] != "graded":
+        return Traces({name: trace != 0 for name, trace in spikes.items()}, sums)
+    # A graded readout sends its sums to the host, and those do not count as spikes.
+    sums = {name: spikes[name] for name in readouts}
+    return Traces(spikes | {name: np.zeros_like(trace) for name, trace in sums.items()}, sums)
 
 
-def _run_processes(path: Path, spikes: Any, names: list[str] | None) -> dict[str, Any]:
+def _collected(sink: Any) -> Any:
+    return np.moveaxis(sink.data.get(), -1, 0).astype(np.int32)
+
+
+def _run_processes(path: Path, coding: dict[str, Any], spikes: Any, names: list[str]) -> Traces:
     with np.load(path) as arrays:
         description = json.loads(arrays["description"].item())
+        for name, settings in description["layers"].items():
+            if "reset_interval" in settings:  # a run outside the pipeline has another schedule
+                settings["reset_interval"] = coding["reset_interval"]
+                settings["reset_offset"] = coding["starts"][name]
         layers, entries = build(description, arrays)
     ends = np.cumsum(list(description["lines"].values()))
     for ports, line_spikes in zip(entries.values(), np.split(spikes, ends, axis=1), strict=False):
         for port in ports:
             connect(_source(line_spikes), port)
-    return _record({name: layers[name].s_out for name in names or layers}, len(spikes))
+    return _record(coding, {name: layers[name] for name in names}, len(spikes))
 
 
-def _run_netx(path: Path, spikes: Any, names: list[str] | None) -> dict[str, Any]:
-    coding = read_coding(path)
-    network = import_netx().hdf5.Network(str(path), reset_interval=coding["reset_interval"])
+def _run_netx(path: Path, coding: dict[str, Any], spikes: Any, names: list[str]) -> Traces:
+    network = import_netx().hdf5.Network(str(path), **coding["loader"])
     _source(spikes).connect(network.inp)
-    blocks = dict(zip(coding["layers"], network.layers, strict=True))
-    return _record({name: blocks[name].neuron.s_out for name in names or blocks}, len(spikes))
+    blocks = zip(coding["layers"], network.layers, strict=True)
+    layers = {name: block.neuron for name, block in blocks}
+    stateful = [  # of sigma-delta neurons, which have no reset
+        getattr(neurons, key)
+        for neurons in layers.values()
+        for key in ("sigma", "act", "residue")
+        if hasattr(neurons, key)
+    ]
+    return _record(coding, {name: layers[name] for name in names}, len(spikes), stateful)
+
+
+def _run_samples(path: Path, coding: dict[str, Any], spikes: Any, names: list[str]) -> Traces:
+    """Run (samples, steps, *port shape) spikes, with a new sample after each interval.
+
+    Returns each layer's spikes in that form, and each readout's (samples, *port shape) sums.
+    """
+    period, interval = coding["period"], coding["interval"]
+    begins = interval * np.arange(len(spikes))
+    stream = np.zeros((begins[-1] + period, *spikes.shape[2:]), spikes.dtype)
+    for step in range(period):
+        stream[begins + step] += spikes[:, step]
+    runner = _run_processes if zipfile.is_zipfile(path) else _run_netx
+    recorded = runner(path, coding, stream, names)
+    traces = Traces({}, {})
+    for name, trace in recorded.spikes.items():
+        start = coding["starts"][name] - 1
+        own = np.arange(start, min(start + interval, period))  # the steps that it gives a sample
+        traces.spikes[name] = np.zeros((len(spikes), period, *trace.shape[1:]), trace.dtype)
+        traces.spikes[name][:, own] = trace[begins[:, None] + own]
+        if name in recorded.sums:
+            traces.sums[name] = recorded.sums[name][begins + own[-1]]
+    return traces
+
+
+def _has_strays(coding: dict[str, Any], traces: Traces) -> bool:
+    """Whether a spike fell outside its layer's window, where it can reach another sample."""
+    return any(
+        traces.spikes[name][:, : first - 1].any() or traces.spikes[name][:, last:].any()
+        for name, (first, last) in coding["windows"].items()
+    )
+
+
+def _one_at_a_time(coding: dict[str, Any]) -> dict[str, Any]:
+    """Give each sample its whole period, and an empty one in which its last spikes die out."""
+    period = coding["period"]
+    starts = dict.fromkeys(coding["starts"], 1)
+    return coding | {"interval": 2 * period, "reset_interval": period, "starts": starts}
 
 
 def read_coding(path: Path) -> dict[str, Any]:
@@ -184,17 +327,23 @@ def run(path: Path, batches: Any, every_spike: bool = False) -> dict[str, Any]:
     if isinstance(batches, np.ndarray):
         batches = {coding["inputs"][0]["name"]: batches}
     spikes = encode(coding, batches)
-    runner = _run_processes if zipfile.is_zipfile(path) else _run_netx
-    names = None if every_spike else [output["name"] for output in coding["outputs"]]
-    # Neurons that reset take all samples in one run. Others need a new run for each.
-    stretches = [np.concatenate(spikes)] if coding["reset_interval"] else spikes
-    runs = [runner(path, stretch, names) for stretch in stretches]
-    fired = {
-        name: np.reshape([stretch[name] for stretch in runs], (*spikes.shape[:2], *first.shape[1:]))
-        for name, first in runs[0].items()
-    }
-    results = {f"output{k}": decode(o, fired[o["name"]]) for k, o in enumerate(coding["outputs"])}
-    return results | {f"spikes{k}": layer for k, layer in enumerate(fired.values()) if every_spike}
+    needed = {*(output["name"] for output in coding["outputs"]), *coding["windows"]}
+    names = [name for name in coding["starts"] if every_spike or name in needed]
+    results = {}
+    if coding["interval"]:
+        runs = [_run_samples(path, coding, spikes, names)]
+        if _has_strays(coding, runs[0]):
+            runs = [_run_samples(path, _one_at_a_time(coding), spikes, names)]
+            results["warning"] = np.array(STRAYS)
+    else:  # neurons without a reset need a new run for each sample
+        alone = coding | {"interval": coding["period"]}
+        runs = [_run_samples(path, alone, sample[None], names) for sample in spikes]
+    for k, output in enumerate(coding["outputs"]):
+        parts = [(own.sums if output["readout"] else own.spikes)[output["name"]] for own in runs]
+        results[f"output{k}"] = decode(output, np.concatenate(parts))
+    for k, name in enumerate(names if every_spike else ()):
+        results[f"spikes{k}"] = np.concatenate([own.spikes[name] for own in runs])
+    return results
 
 
 def main() -> None:
@@ -209,7 +358,13 @@ def main() -> None:
     given = parser.parse_args()
     if given.outputs.exists():
         sys.exit(f"{given.outputs} exists")
-    np.savez(given.outputs, **run(given.export, np.load(given.samples), given.spikes))
+    try:
+        results = run(given.export, np.load(given.samples), given.spikes)
+    except SampleError as error:
+        sys.exit(str(error))
+    if "warning" in results:
+        print(results["warning"], file=sys.stderr)
+    np.savez(given.outputs, **results)
 
 
 if __name__ == "__main__":

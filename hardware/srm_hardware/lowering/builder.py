@@ -30,10 +30,10 @@ class Builder:
         self,
         source: Source,
         *,
-        code: str | None,
-        weight_bits: int,
-        output_steps: int | None,
-        dt: float | None,
+        code: str | None = None,
+        weight_bits: int = 8,
+        output_steps: int | None = None,
+        dt: float | None = None,
     ) -> None:
         network = network_of(source)
         models_of(network)  # refuses an unknown model before any work is done

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import srm
-from srm.relu.units import is_converted
 from srm.support import checks
 from srm.support.checks import Array
-from srm_hardware.lowering.quantization import quantize
-from srm_hardware.reports.accuracy import Share, classes_of, exact_outputs
+from srm_hardware.lowering.builder import Builder, checked_steps
+from srm_hardware.lowering.quantization import STEPS
+from srm_hardware.reports.accuracy import Share
+from srm_hardware.search.cheapest import Choice
+from srm_hardware.search.fidelity import Criterion, Decision
+from srm_hardware.search.samples import batches_of, exact_outputs, is_leaky
 
 
 class Sweep(NamedTuple):
@@ -35,11 +38,13 @@ class Sweep(NamedTuple):
 
 
 def sweep(
-    model: srm.Model,
+    model: srm.Model | srm.Network,
     calibration: Any,
     x: Any,
     labels: Any = None,
     *,
+    code: str = "latency",
+    decision: Decision = None,
     steps: Sequence[int] = (2, 4, 8, 16, 32, 64),
     weight_bits: Sequence[int] = (2, 3, 4, 6, 8),
     jitter: Sequence[float] | None = None,
@@ -47,14 +52,16 @@ def sweep(
 ) -> Sweep:
     """Vary one setting at a time from 64 steps, 8 bits and no jitter.
 
-    Without `labels`, accuracy is agreement with the exact model. Jitter needs a converted one,
-    and is then by default 0, 1, 2, 4 and 8 steps.
+    Without `labels`, accuracy is agreement with the exact model. Jitter needs a converted one
+    in the latency code, and is then by default 0, 1, 2, 4 and 8 steps.
 
     Args:
         model: The model to quantise.
         calibration: Samples for `quantize`.
         x: Samples on which to measure accuracy.
         labels: Their classes.
+        code: That of every program, as in `quantize`.
+        decision: How outputs give a class, as in `quantize`; by default the top choice.
         steps: The window lengths to try.
         weight_bits: The weight sizes to try.
         jitter: The standard deviations of spike times to try, in steps.
@@ -72,29 +79,35 @@ def sweep(
         >>> list(hw.sweep(model, x, x, steps=[4, 8]).curves["steps per window"])
         [4, 8]
     """
+    if is_leaky(model):
+        raise srm.InputError("sweep is for neurons that fire once; for LIF, call report")
+    builder, criterion = Builder(model, code=code), Criterion(model, decision)
+    x = batches_of(model, x, "samples")
+    calibration = batches_of(model, calibration, "calibration")
     outputs = exact_outputs(model, x, threads)
-    exact = classes_of(model, outputs)
+    exact = criterion.decisions(outputs)
     if jitter is None:
-        jitter = (0, 1, 2, 4, 8) if is_converted(model) else (0,)
-    steps = _listed(steps, "steps")
+        jitter = (0, 1, 2, 4, 8) if builder.converted and code == "latency" else (0,)
+    steps = [checked_steps(value, "steps") or STEPS for value in _listed(steps, "steps")]
     weight_bits = _listed(weight_bits, "weight_bits")
     jitter = _listed(jitter, "jitter")
-    labels = exact if labels is None else _labels(labels, outputs[0].size)
-    if len(labels) != len(exact):
-        raise srm.InputError(f"there are {len(exact)} samples, but {len(labels)} labels")
+    wanted = exact if labels is None else _labels(labels, decision, exact, outputs[0][0].size)
 
-    def accuracy(steps: Any = 64, bits: Any = 8, jitter: float = 0) -> Share:
-        program = quantize(model, calibration, steps, weight_bits=bits)
-        return Share.of(
-            classes_of(model, program.emulate(x, threads, jitter=jitter).outputs[0]) == labels
-        )
+    def hits(decisions: Array) -> Array:  # labels are those of the first output
+        return (decisions[:, : wanted.shape[1]] == wanted).all(axis=1)
+
+    def accuracy(steps: int = STEPS, bits: int = 8, jitter: float = 0) -> Share:
+        choice = Choice(code, steps, steps)
+        program = Builder(model, code=code, weight_bits=bits).program(choice, calibration)
+        emulation = program.emulate(x, threads, jitter=jitter)
+        return Share.of(hits(criterion.decisions(emulation.outputs)))
 
     curves: Any = {
         "steps per window": {value: accuracy(steps=value) for value in steps},
         "weight bits": {value: accuracy(bits=value) for value in weight_bits},
         "jitter, in steps": {value: accuracy(jitter=value) for value in jitter},
     }
-    return Sweep(curves, float((exact == labels).mean()))
+    return Sweep(curves, float(hits(exact).mean()))
 
 
 def _listed(values: Any, name: str) -> list[Any]:
@@ -103,9 +116,16 @@ def _listed(values: Any, name: str) -> list[Any]:
     return list(values)
 
 
-def _labels(given: Any, outputs: int) -> Array:
-    """Return class numbers. A lone output has two classes, which may be False and True."""
-    labels = checks.real_array(given, "labels")
-    return checks.indices(
-        labels.astype(float) if outputs == 1 else labels, "labels", 0, max(outputs, 2)
-    )
+def _labels(given: Any, decision: Decision, exact: Array, outputs: int) -> Array:
+    """Return a row for each sample. A lone output has two classes, which may be False and True."""
+    if callable(decision):
+        labels = np.atleast_1d(given)
+    else:
+        labels = checks.real_array(given, "labels")
+        labels = labels.astype(float) if outputs == 1 else labels
+        labels = checks.indices(labels, "labels", 0, max(outputs, 2))
+    if len(labels) != len(exact):
+        raise srm.InputError(f"there are {len(exact)} samples, but {len(labels)} labels")
+    if callable(decision) and labels.size != exact.size:
+        raise srm.InputError("the labels must have the shape of what decision returns")
+    return labels.reshape(len(exact), -1)

@@ -36,9 +36,14 @@ class Trial(NamedTuple):
 
     choice: Choice
     program: Program
-    energy: float
+    events: dict[str, float]  # per sample
     fidelity: Fidelity
     strain: float  # the worst figure over its limit, with the margins; up to 1 is safe
+
+    @property
+    def energy(self) -> float:
+        """Joules per sample."""
+        return sum(joules(self.events).values())
 
 
 class Search:
@@ -123,7 +128,7 @@ class Search:
         return Trial(
             choice=choice,
             program=program,
-            energy=sum(joules(count_events(program, emulation)).values()),
+            events=count_events(program, emulation),
             fidelity=fidelity,
             strain=cautious.excess,
         )

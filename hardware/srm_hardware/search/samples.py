@@ -1,6 +1,6 @@
 """Batches of samples for a model or a network, and the exact outputs that they give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,15 +78,20 @@ def exact_outputs(
     return [decoder.decode(spikes[decoder.population]) for decoder in codings_of(source)[1]]
 
 
-def _first_leaky_spikes(source: Source, batches: Batches, program: Program) -> dict[str, Array]:
+def leaky_runs(source: Source, batches: Batches, program: Program) -> Iterator[srm.Run]:
+    """Simulate each sample for as long as the program does."""
     network, times = network_of(source), spike_times(source, batches)
     origin, gain = max(program.timing.values())
-    count = batch_size(batches)
-    names = [decoder.population for decoder in codings_of(source)[1]]
-    firsts = {name: np.full((count, network.populations[name].n), np.inf) for name in names}
-    for row in range(count):
+    for row in range(batch_size(batches)):
         inputs = {name: own[row] for name, own in times.items()}
-        run = srm.simulate(network, inputs, (program.period - origin) / gain, threads=1)
+        yield srm.simulate(network, inputs, (program.period - origin) / gain, threads=1)
+
+
+def _first_leaky_spikes(source: Source, batches: Batches, program: Program) -> dict[str, Array]:
+    count, populations = batch_size(batches), network_of(source).populations
+    names = [decoder.population for decoder in codings_of(source)[1]]
+    firsts = {name: np.full((count, populations[name].n), np.inf) for name in names}
+    for row, run in enumerate(leaky_runs(source, batches, program)):
         for name, first in firsts.items():
             np.minimum.at(first[row], run.spikes[name].neurons, run.spikes[name].times)
     return firsts

@@ -29,7 +29,7 @@ lint: .venv/dev.installed
 docs: .venv/dev.installed
 	$(BIN)/mkdocs build --strict --quiet
 
-BENCHMARKS ?= layers converted recurrent emulator regions learning features busy
+BENCHMARKS ?= layers converted recurrent emulator energy regions learning features busy
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 

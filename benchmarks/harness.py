@@ -95,20 +95,20 @@ class Scoreboard:
     def faster(self, work, ours, peer, theirs, target=None, notes=""):
         """Add two times, with how many times faster we are. Below 1, we are slower."""
         ratio = theirs / ours
-        goal = _judged(f"≥ {target}", ratio >= target) if target else ""
+        goal = judged(f"≥ {target}", ratio >= target) if target else ""
         text = f"{ratio:,.2f}x as fast"
         self.rows.append(Row(work, duration(ours), peer, duration(theirs), text, notes, goal))
 
     def within(self, work, ours, peer, theirs, target=None, notes=""):
         """Add two times, with ours as a multiple of theirs."""
         ratio = ours / theirs
-        goal = _judged(f"≤ {target}", ratio <= target) if target else ""
+        goal = judged(f"≤ {target}", ratio <= target) if target else ""
         text = f"{ratio:,.2f}x the time"
         self.rows.append(Row(work, duration(ours), peer, duration(theirs), text, notes, goal))
 
     def note(self, work, figure, target="", met=None, *, peer="", theirs="", notes=""):
         """Add a figure that has no ratio."""
-        self.rows.append(Row(work, figure, peer, theirs, "", notes, _judged(target, met)))
+        self.rows.append(Row(work, figure, peer, theirs, "", notes, judged(target, met)))
 
     def __enter__(self):
         return self
@@ -118,7 +118,7 @@ class Scoreboard:
         print_table(self.title, header, self.rows, self.libraries)
 
 
-def _judged(target, met):
+def judged(target, met):
     return target if met is None else f"{target}: {'met' if met else 'NOT MET'}"
 
 

@@ -18,9 +18,12 @@ _STEPS = {
     "graded": (2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 1024, 4096),
 }
 # Some hundred samples measure a share of 2% roughly, and the cheapest of many tries is often a
-# lucky one. So a program should still pass if its errors are larger by these factors.
-_DECISION_MARGIN = 2.0
+# lucky one. So a safe program still passes if its errors are larger by these factors.
 _ERROR_MARGIN = 1.25
+_DECISION_MARGIN = 2.0
+# A model is surest of the samples that it was trained on, so their decisions hide small errors.
+# Errors this much larger reach them, and may change this many times the share that is allowed.
+_WIDE_MARGIN, _WIDE_ALLOWANCE = 4.0, 2.5
 
 
 class Choice(NamedTuple):
@@ -116,14 +119,13 @@ class Search:
             emulation = program.emulate(self.samples)
         judge, outputs = self.judge, emulation.outputs
         fidelity = judge.fidelity(outputs)
-        # An error could as well have had the other sign, which doubles the evidence.
-        both_ways = [
-            judge.fidelity(judge.magnified(outputs, sign * _DECISION_MARGIN)).disagreement
-            for sign in (1, -1)
+        disagreements = [
+            fidelity.disagreement,
+            judge.magnified_disagreement(outputs, _DECISION_MARGIN),
+            judge.magnified_disagreement(outputs, _WIDE_MARGIN) / _WIDE_ALLOWANCE,
         ]
         cautious = fidelity._replace(
-            error=_ERROR_MARGIN * fidelity.error,
-            disagreement=max(fidelity.disagreement, sum(both_ways) / 2),
+            error=_ERROR_MARGIN * fidelity.error, disagreement=max(disagreements)
         )
         return Trial(
             choice=choice,

@@ -145,13 +145,20 @@ class Judge:
         """Return the figures that decide whether the outputs pass."""
         pairs = zip(self.errors(outputs), self._spreads, strict=True)
         error = max(np.max(np.sqrt(np.mean(own**2, axis=0)) / spread) for own, spread in pairs)
-        by_class = np.bincount(self.classes, ~self.agrees(outputs)) / np.bincount(self.classes)
-        return Fidelity(float(error), float(by_class.mean()), *self.criterion.limits())
+        return Fidelity(float(error), self._disagreement(outputs), *self.criterion.limits())
 
-    def magnified(self, outputs: Sequence[Array], factor: float) -> list[Array]:
-        """Return what the outputs would be if their errors were `factor` times as large."""
-        triples = zip(outputs, self._finite, self.errors(outputs), strict=True)
-        return [np.where(np.isinf(own), own, exact + factor * e) for own, exact, e in triples]
+    def magnified_disagreement(self, outputs: Sequence[Array], factor: float) -> float:
+        """Return the disagreement if the errors were `factor` times as large, of either sign."""
+        triples = list(zip(outputs, self._finite, self.errors(outputs), strict=True))
+        total = 0.0
+        for gain in (factor, -factor):
+            moved = [np.where(np.isinf(own), own, exact + gain * e) for own, exact, e in triples]
+            total += self._disagreement(moved)
+        return total / 2
+
+    def _disagreement(self, outputs: Sequence[Array]) -> float:
+        differing = np.bincount(self.classes, ~self.agrees(outputs))
+        return float(np.mean(differing / np.bincount(self.classes)))
 
 
 def class_numbers(decisions: Array) -> Array:

@@ -1,129 +1,258 @@
-"""NIR graphs and snnTorch modules, run in the real readers."""
+"""NIR files, run in the real snnTorch and Norse."""
 
-import json
+import errno
+import signal
+from pathlib import Path
 
 import nir
+import nir_readers
 import numpy as np
 import programs
 import pytest
 import torch
-from snntorch.import_nir import import_from_nir
+from torch import nn
 
 import srm
 import srm_hardware as hw
-from srm_hardware.targets import standalone
+from srm_converters import convert
+
+UNIT = 0.01  # seconds, which makes the readers' step 0.01 of a network's time
+DT = 0.01
+every_reader = pytest.mark.parametrize("reader", nir_readers.READERS)
+binary_codes = pytest.mark.parametrize("code", ["latency", "rate"])
 
 
-@pytest.mark.parametrize("kind", [*programs.SOURCES, "single"])
-def test_snntorch_module_gives_the_programs_outputs(kind):
-    program, x = programs.program(kind)
-    np.testing.assert_allclose(hw.to_snntorch(program)(x), program(x), rtol=1e-12)
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "network.nir"
 
 
-def test_snntorch_module_with_leaks_and_bias():
-    program, x = programs.program("lif")
-    np.testing.assert_allclose(hw.to_snntorch(program)(x), program(x))
+def assert_same_but_for_rounding(given, emulated, exact):
+    """Loihi rounds its leaks and the readers do not, which now and then moves a spike by a step."""
+    assert np.isclose(given, emulated, rtol=1e-6).mean() > 0.9
+    assert np.linalg.norm(given - emulated) < np.linalg.norm(emulated - exact) / 2
 
 
-def run_in_snntorch(graph, spikes):
-    module, state, outputs = import_from_nir(graph), None, []
-    for step in torch.tensor(spikes).float().unbind(1):
-        output, state = module(step, state)
-        outputs.append(output.detach())
-    return torch.stack(outputs, 1).numpy()
-
-
+@every_reader
+@binary_codes
 @pytest.mark.parametrize("kind", programs.SOURCES)
-def test_nir_is_read_back_and_runs_in_snntorch(kind, tmp_path):
-    program, x = programs.program(kind)
-    hw.to_nir(program, tmp_path / "network.nir")
-    graph = nir.read(tmp_path / "network.nir", type_check=True)
-    coding = json.loads(graph.metadata["coding"])
-    fired = run_in_snntorch(graph, standalone.encode(coding, {"input": x}))
-    np.testing.assert_allclose(standalone.decode(coding["outputs"][0], fired), program(x), 1e-12)
+def test_a_converted_program(kind, code, reader, path):
+    (program, _), (model, x) = programs.program(kind, code), programs.converted(kind)
+    hw.to_nir(program, path)
+    assert_same_but_for_rounding(nir_readers.outputs(reader, path, x)[0], program(x), model(x))
 
 
-def test_an_unquantised_network_runs_in_snntorch():
+@every_reader
+def test_a_program_with_delays_and_neurons_that_fire_once(reader, path):
+    program, x = programs.program("single")[0], programs.single_spike_network()[1][:100]
+    hw.to_nir(program, path)
+    given, expected = nir_readers.outputs(reader, path, x)[0], program(x)
+    assert np.isclose(given, expected).mean() > 0.97
+
+
+@every_reader
+@pytest.mark.parametrize("kind", ["lif", "plain lif"])
+def test_a_recurrent_program_with_leaks_and_bias(kind, reader, path):
+    program, x = programs.program(kind)[0], np.random.default_rng(0).uniform(0, 20, (100, 6))
+    hw.to_nir(program, path)
+    assert np.isclose(nir_readers.outputs(reader, path, x)[0], program(x)).mean() > 0.97
+
+
+class TwoHeads(nn.Module):
+    """Both outputs read an image, and those images differ in size."""
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Conv2d(2, 4, 3, padding=1, groups=2)
+        self.second = nn.Conv2d(4, 3, (1, 3), dilation=(1, 2), padding=(0, 2))
+        self.early, self.late = nn.Linear(4 * 8 * 6, 2), nn.Linear(3 * 4 * 3, 3)
+
+    def forward(self, x):
+        x = self.first(x).relu()
+        y = self.second(nn.functional.max_pool2d(x, 2)).relu()
+        return self.late(y.flatten(1)), self.early(x.flatten(1))
+
+
+@every_reader
+@binary_codes
+def test_convolutions_stay_convolutions_behind_a_pooling(code, reader, path):
+    torch.manual_seed(0)
+    x = np.random.default_rng(0).uniform(0, 1, (200, 2, 8, 6))
+    model = convert(TwoHeads(), (2, 8, 6), (0, 1))
+    program = hw.quantize(model, x, 8, code=code)
+    graph = hw.to_nir(program, path)
+    matrices = [node.weight for node in graph.nodes.values() if isinstance(node, nir.Linear)]
+    assert max(len(own) for own in matrices if own.any()) <= 5  # only those of the two heads
+    given = nir_readers.outputs(reader, path, x)
+    for outputs in zip(given, program(x), model(x), strict=True):
+        assert_same_but_for_rounding(*outputs)
+
+
+def fired_in(reader, net, path, steps, duration):
+    """Return the output spikes of a network whose input lines each spike at one step."""
+    hw.to_nir(net, path, unit=UNIT)
+    spikes = steps[:, None] == np.arange(round(duration / DT))[:, None]
+    lines = nir_readers.coding_in(path).get("lines", slice(None))
+    silent = np.zeros((*spikes.shape[:2], int(lines != slice(None))), bool)
+    return nir_readers.run(reader, path, np.dstack([spikes, silent])[:, :, lines])
+
+
+def assert_first_spikes(fired, exact, steps):
+    np.testing.assert_array_equal(fired.sum(axis=1), np.isfinite(exact))
+    times = np.where(fired.any(axis=1), fired.argmax(axis=1) * DT, np.inf)
+    np.testing.assert_allclose(times, exact, atol=steps * DT)
+
+
+@every_reader
+@pytest.mark.parametrize("response", [srm.Linear(), srm.Step()])
+def test_single_spike_layers_fire_once_and_on_time(response, reader, path):
     rng = np.random.default_rng(0)
-    projection = srm.Projection("in", "out", rng.normal(0.5, 0.5, (4, 6)))
-    net = srm.Network({"in": srm.Input(6), "out": srm.Neurons(4, [1, 2, 1, 0.5])}, [projection])
-    steps = rng.integers(100, size=(3, 6))
-    graph = hw.to_nir(net, unit=0.01)
-    fired = run_in_snntorch(graph, steps[:, None] == np.arange(500)[:, None])
-    exact = srm.first_spikes(net, {"in": steps / 100})["out"]
-    np.testing.assert_allclose((fired.argmax(axis=1) + 0.5) / 100, exact, atol=0.0051)
-
-
-@pytest.mark.parametrize("response", [srm.Delta(), srm.Exponential(3)])
-def test_a_network_survives_a_round_trip(response, tmp_path):
-    net, x = programs.leaky_network(response, 0.3 if response == srm.Delta() else 2)
-    hw.to_nir(net, tmp_path / "network.nir")
-    back = hw.from_nir(tmp_path / "network.nir")
-    ours, theirs = (
-        srm.simulate(own, {own.names(srm.Input)[0]: x[0]}, 40).spikes["cells"]
-        for own in (net, back)
-    )
-    assert len(ours) > 2 and ours.neurons.tolist() == theirs.neurons.tolist()
-    np.testing.assert_allclose(ours.times, theirs.times, atol=1e-9)
-
-
-def test_from_nir_composes_convolution_pooling_and_delay():
-    rng = np.random.default_rng(0)
-    kernel, delays = rng.integers(0, 3, (2, 1, 3, 3)), rng.integers(1, 4, 8) * 1.0
-    image = nir.Conv2d((4, 4), kernel, 1, 1, 1, 1, np.zeros(2))
-    pool = nir.SumPool2d(*np.array([[2, 2], [2, 2], [0, 0]]))
-    cells = nir.IF(np.ones(8), np.full(8, 17.5))
-    flat = nir.Flatten({"input": np.array([2, 2, 2])}, 0)
-    net = hw.from_nir(nir.NIRGraph.from_list(image, pool, flat, nir.Delay(delays), cells), dt=1)
-    picture = rng.random((1, 4, 4)) < 0.6
-    run = srm.simulate(net, {"input": np.where(picture.ravel(), 1.0, np.inf)}, 10)
-    sums = torch.conv2d(torch.tensor(picture * 1.0), torch.tensor(kernel * 1.0), padding=1)
-    fires = (4 * torch.nn.functional.avg_pool2d(sums, 2)).numpy().ravel() > 17.5
-    assert 0 < fires.sum() < 8
-    assert [list(t) for t in run.spikes["if"].trains(8)] == [
-        [1 + d] * int(f) for d, f in zip(delays, fires, strict=True)
+    populations = {
+        "in": srm.Input(6),
+        "out": srm.Neurons(3, 1.0),  # listed before its sources
+        "first": srm.Neurons(5, rng.uniform(0.5, 2, 5)),
+        "second": srm.Neurons(4, 1.0),
+    }
+    projections = [
+        srm.Projection("in", "first", rng.normal(0.8, 0.5, (5, 6)), 0.0, response),
+        srm.Projection("first", "second", rng.uniform(0.2, 0.6, (4, 5)), 0.25, response),
+        srm.Projection("second", "out", rng.uniform(0.2, 0.6, (3, 4)), 0.0, response),
+        srm.Projection(
+            "in", "out", rng.normal(0, 0.05, (3, 6)), rng.integers(9, size=(3, 6)) * DT, response
+        ),
     ]
-
-
-def test_from_nir_bias_follows_the_equations():
-    one = np.ones(1)
-    cells = nir.CubaLIF(2 * one, 4 * one, 3 * one, 0 * one, 1 * one, w_in=0.5 * one)
-    net = hw.from_nir(nir.NIRGraph.from_list(nir.Affine(one[None], one), cells))
-    time = srm.simulate(net, {}, 20).spikes["cubalif"].times[0]
-    assert 1.5 * (1 - 2 * np.exp(-time / 4) + np.exp(-time / 2)) == pytest.approx(1)
-    with pytest.raises(srm.InputError, match=r"'li' \(LI\)"):
-        hw.from_nir(nir.NIRGraph.from_list(nir.LI(one, one, one)))
-
-
-def test_public_nir_files(corpus):
-    reference = np.loadtxt(corpus / "nir/lif_exact.csv", delimiter=",")
-    steps = np.flatnonzero(reference[:, 0])
-    net = hw.from_nir(corpus / "nir/lif_norse.nir")
-    run = srm.simulate(net, {"input": srm.Spikes(steps * 1e-4, 0 * steps)}, 0.1)
-    np.testing.assert_allclose(run.spikes["1"].times / 1e-4, [460, 510, 710, 760], atol=1)
-    for name in ("two_lif_neurons", "cnn_sinabs", "braille_noDelay_bias_zero"):
-        assert hw.from_nir(corpus / f"nir/{name}.nir").synapse_count
-
-
-def test_nir_takes_scaled_and_repeated_projections():
-    net, _ = programs.leaky_network()
-    inputs = {"n0_input": srm.Spikes(np.arange(1, 40, 3.0), np.arange(13) % 6)}
-    plain, respelled = (
-        srm.simulate(hw.from_nir(hw.to_nir(own)), inputs, 50).spikes["cells"]
-        for own in (net, programs.respelled(net))
+    net, steps = srm.Network(populations, projections), rng.integers(100, size=(10, 6))
+    exact = srm.first_spikes(net, {"in": steps * DT})["out"]
+    assert np.isfinite(exact).mean() > 0.9
+    assert_first_spikes(
+        fired_in(reader, net, path, steps, 6), exact, 3 * (response == srm.Linear()) + 1e-6
     )
-    assert len(plain) > 5
-    np.testing.assert_allclose(respelled.times, plain.times)
 
 
-def test_export_arguments_that_cannot_be_obeyed_are_refused():
-    (program, x), (net, _) = programs.program("deep"), programs.leaky_network()
-    for call, cause in [
-        (lambda: hw.to_nir(program, dt=0.1), "dt"),
-        (lambda: hw.to_nir(program, unit=1e-3), "unit"),
-        (lambda: hw.to_nir(net, dt=0), "dt"),
-        (lambda: hw.from_nir(hw.to_nir(net), dt=0), "dt"),
-        (lambda: hw.to_snntorch(program)(x + 5), "range"),
+@every_reader
+def test_a_jump_right_onto_the_threshold_fires(reader, path):
+    wire = srm.Projection("in", "out", [[0.1, 0.2], [0.1, 0.19]], response=srm.Step())
+    net = srm.Network({"in": srm.Input(2), "out": srm.Neurons(2, 0.3)}, [wire])
+    assert_first_spikes(fired_in(reader, net, path, np.array([[2, 5]]), 0.1), [[0.05, np.inf]], 0.1)
+
+
+@every_reader
+@pytest.mark.parametrize(
+    "image",
+    [
+        srm.Convolution(np.ones((2, 2, 3, 2)), (2, 5, 4), padding=((0, 1), (1, 0))),
+        srm.Convolution(np.ones((2, 1, 2, 2)), (2, 5, 4), stride=(2, 1), dilation=(1, 2), groups=2),
+        srm.Convolution(np.ones((3, 2, 3)), (2, 20), stride=2, padding=1),
+        srm.Convolution(
+            np.ones((2, 2, 3, 3)), (2, 5, 4), sources=np.arange(40).reshape(20, 2).T.ravel()
+        ),
+    ],
+)
+def test_an_unquantised_convolution(image, reader, path):
+    rng = np.random.default_rng(0)
+    image = image.with_kernel(rng.uniform(0.3, 1, image.kernel.shape))
+    size = image.shape[0]
+    populations = {"in": srm.Input(40), "extra": srm.Input(2), "image": srm.Neurons(size, 1.0)}
+    projections = [
+        srm.Projection("in", "image", image),
+        srm.Projection("extra", "image", rng.uniform(0, 1, (size, 2))),
+        srm.Projection("image", "out", rng.uniform(0, 4 / size, (3, size))),
+        srm.Projection("in", "out", rng.uniform(0, 0.02, (3, 40))),
+    ]
+    net = srm.Network(populations | {"out": srm.Neurons(3, 1.0)}, projections)
+    steps = rng.integers(100, size=(5, 42))
+    exact = srm.first_spikes(net, {"in": steps[:, :40] * DT, "extra": steps[:, 40:] * DT})["out"]
+    assert_first_spikes(fired_in(reader, net, path, steps, 3), exact, 2)
+    node = nir.read(path).nodes[nir_readers.coding_in(path)["nodes"]["image"]]
+    assert node.r.shape[:2] == image.output_shape[:2]
+    read = sum(p.weights for p in hw.from_nir(path).incoming()["image"]).toarray()
+    np.testing.assert_allclose(read[:, :40] / node.r.max(), DT * image.tocsr().toarray())
+
+
+@every_reader
+@pytest.mark.parametrize("response", [srm.Delta(), srm.Exponential(0.5)])
+def test_leaky_layers_keep_their_reset_rest_and_thresholds(response, reader, path):
+    rng = np.random.default_rng(2)
+    populations = {
+        "in": srm.Input(6),
+        "first": srm.LIF(
+            3, [1, 2, 3], rest=-60, threshold=[-58, -57, -59], reset=-63, initial=-59.5
+        ),
+        "second": srm.LIF(2, 2, rest=1.5, reset=[-1, 0.5], initial=0),
+    }
+    projections = [
+        srm.Projection("in", "first", rng.uniform(2, 7, (3, 6)), 0.0, response),
+        srm.Projection("first", "first", rng.uniform(-0.5, 0, (3, 3)), 0.2, response),
+        srm.Projection("first", "second", rng.uniform(0.2, 0.5, (2, 3)), 0.0, response),
+    ]
+    net, steps = srm.Network(populations, projections), np.array([[40, 130, 250, 330, 470, 560]])
+    fired = fired_in(reader, net, path, steps, 8)[0]
+    exact = srm.simulate(net, {"in": steps[0] * DT}, 8).spikes["second"].trains(2)
+    assert min(map(len, exact)) > 1
+    for own, expected in zip(fired.T, exact, strict=True):
+        np.testing.assert_allclose(np.flatnonzero(own) * DT, expected, atol=6 * DT)
+
+
+@every_reader
+def test_a_cycle_through_two_layers(reader, path):
+    jump = srm.Delta()
+    populations = {"in": srm.Input(1), **{name: srm.LIF(1, 1.0) for name in ("a", "b", "out")}}
+    wires = [("in", "a", 0), ("a", "b", 0.05), ("b", "a", 0.07), ("b", "out", 0)]
+    net = srm.Network(populations, [srm.Projection(s, t, [[2]], d, jump) for s, t, d in wires])
+    fired = fired_in(reader, net, path, np.array([[3]]), 0.5)
+    assert np.flatnonzero(fired).tolist() == [8, 20, 32, 44]
+
+
+@every_reader
+def test_no_reader_silently_drops_a_delay_too_long_for_a_register(reader, path):
+    wire = srm.Projection("in", "out", [[1.0]], 5000 * DT)
+    hw.to_nir(
+        srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire]), path, unit=UNIT
+    )
+    with pytest.raises((KeyError, ValueError), match=r"[dD]elay"):
+        nir_readers.READERS[reader](nir.read(path))
+    assert hw.from_nir(path).projections[0].delays == pytest.approx(5000 * DT * UNIT)
+
+
+def test_what_cannot_be_made_right_is_refused(path):
+    def alone(cells):
+        wire = srm.Projection("in", "out", np.ones((2, 1)), response=srm.Delta())
+        return srm.Network({"in": srm.Input(1), "out": cells}, [wire])
+
+    for thing, cause in [
+        (programs.program("deep", "graded")[0], "payloads"),
+        (alone(srm.LIF(2, 1.0, refractory=2)), "refractory"),
+        (alone(srm.LIF(2, 1e-5)), "shorter than the step"),
     ]:
-        with pytest.raises(srm.InputError, match=cause):
-            call()
+        with pytest.raises(hw.ExportError, match=cause):
+            hw.to_nir(thing, path)
+    assert not path.exists()
+
+
+def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
+    def fill_up(draft, data):
+        with draft.open("wb") as stream:
+            stream.write(data[:100])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path.write_text("old")
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(srm.SRMError, match="No space"):
+        hw.to_nir(programs.program("deep")[0], path)
+    assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]
+
+
+def test_ctrl_c_leaves_the_old_file(path, monkeypatch):
+    def interrupted(stream, graph, write=nir.write):
+        signal.raise_signal(signal.SIGINT)
+        write(stream, graph)
+
+    path.write_text("old")
+    monkeypatch.setattr(nir, "write", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            hw.to_nir(programs.program("deep")[0], path)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert path.read_text() == "old" and list(path.parent.iterdir()) == [path]

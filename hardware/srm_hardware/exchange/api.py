@@ -5,8 +5,9 @@ from typing import Any
 import srm
 from srm.errors import require
 from srm.support import checks
-from srm.support.writing import PathLike, replacing
+from srm.support.writing import PathLike
 from srm_hardware.programs.program import Program, as_program
+from srm_hardware.targets.hdf5 import write_hdf5
 
 
 def to_nir(
@@ -40,8 +41,8 @@ def to_nir(
         'NIRGraph'
     """
     nir = require("nir", "hardware")
-    from srm_hardware.exchange.nir_graph import STEP
     from srm_hardware.exchange.nir_networks import network_to_nir
+    from srm_hardware.exchange.nir_neurons import STEP
     from srm_hardware.exchange.nir_programs import program_to_nir
 
     unit = checks.number(unit, "unit", "finite and > 0")
@@ -55,8 +56,7 @@ def to_nir(
             raise srm.InputError("dt and unit are for a Network; quantize sets a Program's step")
         graph = program_to_nir(program)
     if path is not None:
-        with replacing(path) as draft:
-            nir.write(draft, graph)
+        write_hdf5(path, lambda stream: nir.write(stream, graph))
     return graph
 
 

@@ -9,7 +9,8 @@ from scipy import sparse
 
 import srm
 from srm._network import weights as ops
-from srm_hardware.exchange.nir_graph import STEP
+from srm_hardware.exchange.nir_chain import AID
+from srm_hardware.exchange.nir_neurons import STEP
 
 _SPIKING = (nir.LIF, nir.CubaLIF, nir.IF)
 _MAPS = (nir.Linear, nir.Affine, nir.Scale, nir.Conv1d, nir.Conv2d, nir.SumPool2d, nir.AvgPool2d)
@@ -52,8 +53,8 @@ def from_graph(graph: Any, dt: float | None) -> srm.Network:
     for key, node in graph.nodes.items():
         name = names[key]
         if isinstance(node, nir.Input):
-            populations[name] = srm.Input(_size(node))
-        elif isinstance(node, _SPIKING):
+            populations[name] = srm.Input(int(node.metadata.get("width", _size(node))))
+        elif isinstance(node, _SPIKING) and AID not in node.metadata:
             flow = _into(graph, key, (key,))
             populations[name], response, gain = _population(node, flow.constant, dt)
             for source, weights, delay in flow.branches:
@@ -90,23 +91,27 @@ def _population(node: Any, constant: Any, dt: float) -> tuple[srm.LIF, srm.Respo
         rest = _flat(node.v_leak)
     response: srm.Response = srm.Delta()
     gain = resistance * -np.expm1(-dt / tau)  # what the pulse has added when it ends
-    if isinstance(node, nir.CubaLIF):
+    notes = node.metadata  # what `to_nir` has left to other nodes
+    if notes.get("jumps"):
+        gain = resistance * _flat(node.w_in) * dt**2 / (tau * _flat(node.tau_syn))
+    elif isinstance(node, nir.CubaLIF):
         if np.ptp(node.tau_syn):
             raise srm.InputError("a CubaLIF node needs one tau_syn for all its neurons")
         tau_syn = float(np.max(node.tau_syn))
         resistance = resistance * _flat(node.w_in)
         response = srm.Exponential(tau_syn)
         gain = resistance * dt / tau_syn
-    threshold, reset = _flat(node.v_threshold), _flat(node.v_reset)
-    fires_once = reset < -1e20  # as `to_nir` writes it
+    threshold = _flat(node.v_threshold) - notes.get("slack", 0.0)
+    reset = _flat(node.v_reset)
+    fires_once = (reset < -1e20) | bool(notes.get("fires_once"))
     population = srm.LIF(
         len(resistance),
         tau=tau if np.ptp(tau) else tau[0],
-        rest=rest + resistance * constant,
+        rest=rest + resistance * constant + _flat(notes.get("rest", 0.0)),
         threshold=threshold,
         reset=np.where(fires_once, threshold - 1, reset),
         refractory=np.where(fires_once, np.inf, 0),
-        initial=0.0,
+        initial=np.full(len(resistance), _flat(notes.get("initial", 0.0))),
     )
     return population, response, gain
 
@@ -120,6 +125,13 @@ def _into(graph: Any, key: str, path: tuple[str, ...]) -> _Flow:
 def _out_of(graph: Any, key: str, path: tuple[str, ...]) -> _Flow:
     """Return what a node puts out, in terms of the spiking nodes before it."""
     node = graph.nodes[key]
+    notes = node.metadata
+    if AID in notes:
+        return _Flow([], constant=0.0)
+    if "delays" in notes:
+        return _Flow(_tapped(graph, key, path), constant=0.0)
+    if isinstance(node, nir.Input) and "lines" in notes:
+        return _Flow([_Branch(key, _spread(notes["lines"], notes["width"]), 0.0)], constant=0.0)
     if isinstance(node, (*_SPIKING, nir.Input)):
         return _Flow([_Branch(source=key, weights=None, delay=0.0)], constant=0.0)
     if key in path:
@@ -140,8 +152,32 @@ def _out_of(graph: Any, key: str, path: tuple[str, ...]) -> _Flow:
         return flow
     weights, bias = _affine(node)
     constant = weights @ np.full(weights.shape[1], flow.constant) + bias
-    branches = [b._replace(weights=_chained(weights, b.weights)) for b in flow.branches]
+    lag = notes.get("delay", 0.0)
+    branches = [
+        _Branch(b.source, _chained(weights, b.weights), b.delay + lag) for b in flow.branches
+    ]
     return _Flow(branches, constant)
+
+
+def _tapped(graph: Any, key: str, path: tuple[str, ...]) -> list[_Branch]:
+    """Return the delayed synapses for which `to_nir` has tapped a shift register."""
+    notes = graph.nodes[key].metadata
+    shape = _size(graph.nodes[key]), _size(graph.nodes[notes["source"]])
+    branches = []
+    for source, weights, _ in _out_of(graph, notes["source"], (*path, key)).branches:
+        for delay in np.unique(notes["delays"]):
+            chosen = notes["delays"] == delay
+            places = notes["targets"][chosen], notes["sources"][chosen]
+            matrix = sparse.csr_array((notes["weights"][chosen], places), shape)
+            branches.append(_Branch(source, _chained(matrix, weights), delay))
+    return branches
+
+
+def _spread(lines: Any, width: int) -> Any:
+    """Return the weights from a graph's input lines to the places of an Input that is an image."""
+    places = np.flatnonzero(lines >= 0)
+    entries = np.ones(len(places)), (places, lines.ravel()[places])
+    return sparse.csr_array(entries, (lines.size, int(width)))
 
 
 def _diagonal(factors: Any) -> Any:

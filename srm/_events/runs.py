@@ -99,6 +99,8 @@ class Run:
             signal for each population whose potentials were sampled.
         """
         neo = require("neo", "neo")
+        if require("quantities", "neo").Quantity(1, unit).simplified.dimensionality.string != "s":
+            raise InputError(f"unit must be one of time, such as 'ms', not {unit!r}")
         trains = []
         for name, spikes in self.spikes.items():
             each = spikes.trains(self.network.population(name).n)

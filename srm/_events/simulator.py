@@ -188,7 +188,8 @@ class Simulator:
     def _check_usable(self) -> None:
         if self._failed:
             raise InputError(
-                "this simulator's last run failed; make a new one or load a checkpoint"
+                "this simulator is in the middle of a run, or its last run failed; call it between "
+                "runs, or after a failure make a new one or load a checkpoint"
             )
 
     def save(self, path: PathLike) -> None:
@@ -223,6 +224,9 @@ class Simulator:
             simulator._set_up(saved["network"], saved["seed"], threads, saved["time"])
             checkpoints.restore(simulator._engine, simulator._sources, saved)
         return simulator
+
+
+_RUN_OPTIONS = list(Simulator.run.__kwdefaults__ or ())  # the first is `until`
 
 
 class _ReadOnlyError(InputError, AttributeError):
@@ -274,6 +278,9 @@ def simulate(
         array([ 6.931, 13.863])
     """
     network = as_network(network)
+    if unknown := [name for name in options if name not in _RUN_OPTIONS]:
+        known = ", ".join(["inputs", "duration", "seed", *_RUN_OPTIONS[1:]])
+        raise InputError(f"simulate has no argument {unknown[0]!r}; it takes {known}")
     if duration is None or "until" in options:
         raise InputError("simulate needs a duration")
     stop = checks.number(duration, "duration", "finite and ≥ 0")

@@ -44,6 +44,8 @@ def simulate_many(
     variants = list(variants)
     if not all(isinstance(variant, Mapping) for variant in variants):
         raise InputError("each variant must be a dict, such as {'seed': 1}")
+    if any("threads" in variant for variant in variants):
+        raise InputError("each variant runs on one thread; give threads to simulate_many itself")
     work = partial(_simulate, as_network(network), shared)
     runs = map_tasks(work, variants, len(variants), threads, executor, progress)
     return [

@@ -138,6 +138,8 @@ class Network:
     def with_population(self, name: str, **parameters: Any) -> "Network":
         """Return a copy in which one population has other parameters.
 
+        All others keep their values: a new `rest` moves neither a LIF's `reset` nor its `initial`.
+
         Args:
             name: The population.
             **parameters: New values, such as `threshold=2`.

@@ -3,6 +3,7 @@
 import math
 import operator
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -49,7 +50,9 @@ def real_array(values: Any, name: str) -> Array:
 
 def _refuse_annotated(values: Any, name: str) -> None:
     """Refuse units and masks, which NumPy would drop without a word."""
-    if isinstance(values, list | tuple):
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        _refuse_annotated(values.ravel().tolist(), name)
+    if isinstance(values, list | tuple | deque):
         if not set(map(type, values)) <= {int, float}:
             for value in values:
                 _refuse_annotated(value, name)

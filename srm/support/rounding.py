@@ -50,6 +50,12 @@ def just_after(time: float) -> float:
 
 
 @helper
+def after_ends(time: float) -> float:
+    """Return a time that sorts after all the ends of responses that belong to an instant."""
+    return time * (1 + math.copysign(_AFTER + SAME_TIME / 4, time)) if time else 5e-324
+
+
+@helper
 def instant_before(time: float) -> float:
     """Undo `just_after`."""
     return time / (1 + math.copysign(_AFTER, time)) if time != 5e-324 else 0.0

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import tracemalloc
+from collections import deque
 
 import numpy as np
 import pytest
@@ -121,3 +122,17 @@ def test_a_burst_is_no_runaway_however_long_the_run(duration):
     pulse = srm.Projection("i", "c", [[2.0]], 0.0, srm.PiecewiseLinear([0, 100], [1, 1]))
     net = srm.Network({"i": srm.Clock([5.0]), "c": srm.Neurons(1, 1.0, refractory=0.1)}, [pulse])
     assert len(srm.simulate(net, duration=duration).spikes["c"]) == 1001
+
+
+def test_unknown_arguments_and_wrong_units_are_named():
+    net = srm.Network({"cell": srm.LIF(1, 10)})
+    ms = pytest.importorskip("quantities").ms
+    for call, cause in [
+        (lambda: srm.simulate(net, duration=1, dt=0.1), "no argument 'dt'"),
+        (lambda: srm.simulate_many(net, [{"sed": 1}], duration=1), "no argument 'sed'"),
+        (lambda: srm.simulate_many(net, [{"threads": 1}], duration=1), "one thread"),
+        (lambda: srm.simulate(net, duration=1).to_neo("mV"), "one of time"),
+        (lambda: srm.Clock(deque([1 * ms])), "has a unit"),
+    ]:
+        with pytest.raises(srm.InputError, match=cause):
+            call()

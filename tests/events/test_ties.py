@@ -1,5 +1,6 @@
 """Times and potentials that differ only by rounding are equal, in both engines."""
 
+import itertools
 import math
 from decimal import Decimal
 
@@ -171,3 +172,25 @@ def test_a_network_in_tenths_has_the_spikes_of_one_in_whole_numbers(seed, tmp_pa
     assert len(expected) > 1000
     np.testing.assert_array_equal(np.concatenate([p.neurons for p in parts]), expected.neurons)
     np.testing.assert_array_equal(np.concatenate([p.times for p in parts]), expected.times / 10)
+
+
+@pytest.mark.parametrize("start", [0, 0.7, 100.1, -0.5])
+def test_responses_that_end_in_one_instant_end_together(start):
+    """Inhibition hides the excitation until both end, whichever rounding puts first."""
+    for long, short in itertools.combinations(range(9, 0, -1), 2):
+        wires = [
+            srm.Projection(name, "cell", [[weight]], 0, srm.PiecewiseLinear([0, span / 10], [1, 1]))
+            for name, weight, span in (("inhibits", -1, long), ("excites", 1.5, short))
+        ]
+        cells = {"inhibits": srm.Input(1), "excites": srm.Input(1), "cell": srm.Neurons(1, 1.0)}
+        times = {"inhibits": [start], "excites": [round(start + (long - short) / 10, 1)]}
+        net = srm.Network(cells, wires)
+        assert srm.first_spikes(net, times)["cell"] == np.inf
+        assert not len(srm.simulate(net, times, 200).spikes["cell"])
+
+
+def test_an_arrival_counts_as_a_refractory_period_ends_at_time_zero():
+    wire = srm.Projection("in", "cell", [[2]], 0, srm.Delta())
+    net = srm.Network({"in": srm.Input(1), "cell": srm.LIF(1, 10, refractory=1)}, [wire])
+    run = srm.Simulator(net, start=-3).run(10, {"in": srm.Spikes([-1, 0], [0, 0])})
+    assert run.spikes["cell"].times.tolist() == [-1, 0]

@@ -29,6 +29,7 @@ from srm.support.rounding import (
     AT_EVENT,
     BETWEEN_EVENTS,
     add_delay,
+    after_ends,
     earliest,
     instant_before,
     latest,
@@ -152,7 +153,7 @@ def _enqueue(traffic: Traffic, port: Row, cell: Row, neuron: int) -> None:
     if cell.task == FIRE:
         time = latest(time)
     elif cell.task == RELEASE:
-        time = earliest(time)
+        time = min(earliest(time), just_before(time))
     enter(queue_of(traffic, port), neuron - port.low, time, neuron)
 
 
@@ -166,7 +167,11 @@ def _look_ahead(
         due = np.nextafter(time, np.inf)
     cell.due = due
     cell.task = FIRE if fires else RECHECK
-    _enqueue(traffic, port, cell, neuron)
+    if fires and occasion == AFTER_END:  # another end of this instant may yet prevent the spike
+        sent = max(latest(due), after_ends(time))
+        enter(queue_of(traffic, port), neuron - port.low, sent, neuron)
+    else:
+        _enqueue(traffic, port, cell, neuron)
     port.work += NEURON_WORK
 
 

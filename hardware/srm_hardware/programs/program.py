@@ -242,7 +242,7 @@ class Program:
         return np.rint(WEIGHT_UNIT * slopes * rng.normal(0, spread, (len(steps), len(slopes))))
 
     def spikes(self, x: Any) -> dict[str, srm.Spikes]:
-        """Return every spike's step, with the samples one after another, as Lava runs them."""
+        """Return every spike's step, with the samples one after another, a `period` each."""
         if self.code == "graded":
             return {name: self._graded_spikes(name, own) for name, own in self.payloads(x).items()}
         steps, lines = self.input_spikes(self.encode(x))

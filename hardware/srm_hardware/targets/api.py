@@ -18,7 +18,7 @@ def to_lava(program: Program, path: PathLike | None = None) -> "LavaExport":
         path: The file to write.
 
     Returns:
-        The export. Only its `run`, `spikes` and `build` need Lava.
+        The export. Only its `run`, `spikes`, `payloads` and `build` need Lava.
 
     Example:
         >>> import srm_hardware as hw

@@ -145,7 +145,7 @@ def _image_feed(program: Program, projection: srm.Projection, shape: Any) -> _Fe
     if image is None:
         return None
     inside = taps_inside(image)
-    unpadded = inside.all(axis=0)
+    unpadded = np.asarray(inside.all(axis=0))
     if not unpadded.any():
         return None
     weights = image.kernel.reshape(*image.kernel.shape[:2], -1).astype(np.int16)

@@ -67,7 +67,8 @@ def kernel_for(totals: Array, inside: Array) -> Array | None:
     sums = np.rint(np.linalg.lstsq(kinds.astype(float), totals.T, rcond=None)[0])
     if not np.array_equal(kinds @ sums, totals.T):
         return None
-    return sum(spread(own, kind_of.ravel() == kind) for kind, own in enumerate(sums))
+    parts = [spread(own, kind_of.ravel() == kind) for kind, own in enumerate(sums)]
+    return np.sum(parts, axis=0)
 
 
 def spread(totals: Array, chosen: Array) -> Array:

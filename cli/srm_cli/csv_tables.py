@@ -147,8 +147,7 @@ def _without_blank_rows(cells: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             raise _irregular(layout)
     cells = cells.drop(index=[line.number for line in blank])
     # A spreadsheet writes an empty row as ",,", but so does pandas a row of NaN.
-    last = cells.index[-1] if len(cells) else 0
-    gaps = [line.number for line in blank if line.text.strip(" ") and line.number < last]
+    gaps = [line.number for line in blank if line.text.strip(" ")]
     if gaps:
         note(f"left out {len(gaps):,} row(s) of empty cells of {layout.path}, from line {gaps[0]}")
     return cells

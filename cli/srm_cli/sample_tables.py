@@ -30,7 +30,7 @@ def read_sample_table(path: Path, size: int | None, options: SampleOptions) -> A
 
 
 def _evident_labels(table: Table, columns: list[int], size: int | None) -> set[int]:
-    """Return the columns that are named as labels, or that hold words and nothing else."""
+    """Return the columns that are named as labels, or that hold text and nothing else."""
     names = [name.lower() for name in table.layout.names]
     labels = {column for column, name in enumerate(names) if name in LABEL_NAMES}
     if len(columns) == size:
@@ -42,7 +42,8 @@ def _evident_labels(table: Table, columns: list[int], size: int | None) -> set[i
     remaining = [column for column in columns if column not in labels]
     if names.count("y") == 1 and len(remaining) != size and not LABEL_NAMES.intersection(names):
         is_coordinate = {"x", "z"}.intersection(names) and not (size == 1 and len(remaining) == 2)
-        if not is_coordinate:
+        is_at_an_end = names.index("y") in remaining[:1] + remaining[-1:]
+        if is_at_an_end and not is_coordinate:
             labels.add(names.index("y"))
     return labels
 

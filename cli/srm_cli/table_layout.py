@@ -19,7 +19,18 @@ GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+"  # such as 1,234, once a mark 
 _HEAD = 50  # lines that the layout is taken from
 _NUMBER = re.compile(r"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|inf|infinity)|true|false", re.IGNORECASE)
 _MISSING = re.compile(r"|-?nan|<?n/?a>?|null|none|missing|[-?.]+|#.*[!?]|#n/a", re.IGNORECASE)
-_NUMBER_START = re.compile(r"[-+−$€£]?[.,]?\d")
+# A damaged number, such as <0.1, '2' or 5kg, must fit none of these.
+_TEXT = re.compile(
+    r"""[\W_]*[^\W\d_].*                            # a letter comes before any digit
+    | \d+[-/:]\w+[-/:]\d.* | \d{4}-\d\d | \d+:\d\d  # a date or a time of day
+    | .*\.[a-z]{2}\w+                               # the name of a file
+    | \d+(st|nd|rd|th)\b.*                          # an ordinal
+    | \d+[-_][a-z].* | [\da-f]{8}[-\da-f]*          # an identifier, such as 7_cat or a hash
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_SYMBOLS_AND_DIGITS = re.compile(r"\W*\d[\W\d]*")
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?[,;]*')  # as Excel reads it
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[].*?[)\]])?')  # "time (ms)" is one cell
 
 
@@ -61,8 +72,8 @@ def is_blank(text: str) -> bool:
 
 
 def is_text(cell: str) -> bool:
-    """Whether a cell is a word, and so neither a number, a mistyped one nor a missing one."""
-    return not (_is_value(cell) or _NUMBER_START.match(cell))
+    """Whether a cell is text, and so neither a number, a damaged one nor a missing one."""
+    return bool(_TEXT.fullmatch(cell)) and not _is_value(cell)
 
 
 def split(text: str, separator: str) -> list[str]:
@@ -76,7 +87,7 @@ def split(text: str, separator: str) -> list[str]:
 def find_layout(path: Path, options: TableOptions) -> Layout:
     """Return a table's layout, or refuse with the option that settles a doubt about it."""
     comment, lines = _read_head(path, options.skip_lines or 0)
-    if lines and (declared := re.fullmatch(r'"?sep=(.)"?[,;]*', lines[0].text)):  # Excel's hint
+    if lines and (declared := _SEPARATOR_HINT.fullmatch(lines[0].text)):
         separator = declared[1]
         comment, lines = _read_head(path, lines[0].number)
     else:
@@ -101,6 +112,7 @@ def find_layout(path: Path, options: TableOptions) -> Layout:
             names = _names_in_comment(comment[0].text, separator, rows)
     width = len(names or (rows[0] if rows else []))
     decimal = _find_decimal(path, first_line, separator, options.decimal)
+    _note_title(path, options.skip_lines or 0, lines[0].number if lines else first_line)
     return Layout(
         path=path,
         separator=separator,
@@ -130,6 +142,14 @@ def _read_head(path: Path, skipped: int) -> tuple[list[Line], list[Line]]:
         if len(lines) == _HEAD:
             break
     return comment, lines
+
+
+def _note_title(path: Path, skipped: int, top: int) -> None:
+    """Name what is left out above line `top`: a title, or a row of empty cells, may be data."""
+    above = itertools.islice(numbered_lines(path), skipped, top - 1)
+    for number, text in above:
+        if text.strip(" ") and not _is_comment(text) and not _SEPARATOR_HINT.fullmatch(text):
+            note(f"left out line {number} of {path}, above the table: {text[:60]!r}")
 
 
 def _is_comment(text: str) -> bool:
@@ -166,9 +186,11 @@ def _has_number(row: list[str]) -> bool:
 
 
 def _is_names(row: list[str]) -> bool:
-    """Whether a row has words and no values. An index, in the first column, has no name."""
-    cells = row if row[0] else row[1:]
-    return any(map(is_text, cells)) and not any(map(_is_value, cells))
+    """Whether a row is mostly text, and has no values, not even damaged ones such as <0.1."""
+    cells = row if row[0] else row[1:]  # an index has no name
+    others = [cell for cell in cells if not is_text(cell)]
+    has_value = any(_is_value(cell) or _SYMBOLS_AND_DIGITS.fullmatch(cell) for cell in others)
+    return 2 * len(others) < len(cells) and not has_value
 
 
 def _title_length(rows: list[list[str]], separator: str) -> int:
@@ -190,15 +212,19 @@ def _starts_with_header(rows: list[list[str]], place: str) -> bool:
     """Whether the first row names the columns."""
     first, below = rows[0], rows[1:]
     words = [cell for cell in first if is_text(cell)]
-    if _numbers_columns(first, below):
-        if not first[0] or LABEL_NAMES.intersection(map(str.lower, words)):
-            return True
-        if first[0] == "0" and len(first) > 3 and not words and _has_no_integers(below):
-            note(f"{place} numbers the columns and is not a row; --no-header makes it one")
-            return True
-        raise InputError(f"{place} could be data or column numbers; pass --header or --no-header")
-    if _is_names(first):
+    names_label = bool(LABEL_NAMES.intersection(map(str.lower, words)))
+    counts_up = _counts_up(first)
+    if counts_up and (not first[0] or names_label):
         return True
+    if counts_up and first[0] == "0" and len(first) > 3 and not words and _has_no_integers(below):
+        note(f"{place} numbers the columns and is not a row; --no-header makes it one")
+        return True
+    if _is_names(first):
+        if len(first) > 1 and len(set(first)) == 1:
+            note(f"{place} is read as the header, though it calls every column {first[0]!r}")
+        return True
+    if counts_up or names_label or _is_integers_above_fractions(first, below):
+        raise InputError(f"{place} could be data or a header; pass --header or --no-header")
     columns = zip(first, below[0] if below else first, strict=False)
     odd = [cell for cell, lower in columns if _is_value(lower) and not _is_value(cell)]
     if odd:
@@ -209,7 +235,7 @@ def _starts_with_header(rows: list[list[str]], place: str) -> bool:
     return False
 
 
-def _numbers_columns(first: list[str], below: list[list[str]]) -> bool:
+def _counts_up(first: list[str]) -> bool:
     """Whether a row counts up, as the header does that pandas writes for unnamed columns."""
     cells = [cell for cell in first if cell and not is_text(cell)]
     if not cells or not cells[0].isdecimal():
@@ -217,12 +243,21 @@ def _numbers_columns(first: list[str], below: list[list[str]]) -> bool:
     start = int(cells[0])
     if cells != [str(start + k) for k in range(len(cells))]:
         return False
-    # Short runs such as 1,2,3 are common data, unless no other row is written like that.
-    return start == 0 or len(cells) > 10 or (len(cells) > 1 and _has_no_integers(below))
+    return start == 0 or len(cells) > 10  # short runs such as 1,2,3 are common data
+
+
+def _is_integers_above_fractions(first: list[str], below: list[list[str]]) -> bool:
+    """Whether a row could number the columns, as 3,1,2 does, and is unlike the rows below."""
+    columns = [k for k, cell in enumerate(first) if cell and not is_text(cell)]
+    cells = [first[k] for k in columns]
+    if len(cells) < 2 or len(set(cells)) < len(cells) or not all(map(str.isdecimal, cells)):
+        return False
+    unlike = sum(_has_no_integers([[row[k]] for row in below if k < len(row)]) for k in columns)
+    return 2 * unlike > len(columns)  # not all of them: a column of labels may be whole
 
 
 def _has_no_integers(rows: list[list[str]]) -> bool:
-    return bool(rows) and not any(cell.isdecimal() for row in rows for cell in row)
+    return bool(rows) and not any(cell.lstrip("-").isdecimal() for row in rows for cell in row)
 
 
 def _names_in_comment(text: str, separator: str, rows: list[list[str]]) -> list[str]:

@@ -43,13 +43,12 @@ def spikes(text, inputs=("in",), **options):
     [
         "0.5,0.25,1\n0,0.75,0.125",
         "0.5,0.25,1\r0,0.75,0.125\r",
-        "\ufeffa,b,c\r\n0.5,0.25,1\r\n\r\n0,0.75,0.125\r\n,,\r\n",
-        "My samples;;\n\na;b;c\n0,5;0,25;1\n0;0,75;0,125\n",
-        "Run 7\n0.5\t0.25\t1\n0\t0.75\t0.125\n",
-        'The "big run\nDate,2024-01-05\na,b,c\n0.5,0.25,1\n0,0.75,0.125\n',
+        "\ufeffa,b,c\r\n0.5,0.25,1\r\n\r\n0,0.75,0.125\r\n\r\n",
+        "\na;b;c\n0,5;0,25;1\n0;0,75;0,125\n",
+        "a,2theta,(c)\n0.5,0.25,1\n0,0.75,0.125\n",
         "# made by savetxt\n5e-01 0.25  1\n0 0.75 0.125\n",
-        "My samples\n  0.5 0.25 1 \n  \n  0 0.75 0.125\n",
-        "sep=;\na;a;a\n0.5;0.25;1\n0;0.75;0.125\n",
+        "  0.5 0.25 1 \n  \n  0 0.75 0.125\n",
+        "sep=;\na;a;b\n0.5;0.25;1\n0;0.75;0.125\n",
         "0.5, 0.25, 1,\n0, 0.75, 0.125,\n",
         'a,b,c\n"0,5","0,25",1\n0,"0,75","0,125"\n',
         "x,y,z\n0.5,0.25,1\n0,0.75,0.125\n",
@@ -71,6 +70,17 @@ def test_tables_as_people_save_them(text, capsys):
         ("# a,b,c,y\n0.5,0.25,1,4\n0,0.75,0.125,2\n", "4 ('y')"),
         ("file,a,b,c,class\np.png,0.5,0.25,1,4\nq.png,0,0.75,0.125,\n", "1 ('file'), 5"),
         ("0.5,0.25,1\n,,\n0,0.75,0.125\n", "from line 2"),
+        ("0.5,0.25,1\n0,0.75,0.125\n,,\n", "from line 3"),
+        (",,\n0.5,0.25,1\n0,0.75,0.125\n", "line 1 of"),
+        ("a,b,c\n,,\n0.5,0.25,1\n0,0.75,0.125\n", "from line 2"),
+        ("# log\nerror\n0.5,0.25,1\n0,0.75,0.125\n", "line 2 of t.csv, above the table: 'error'"),
+        ("failed,failed,failed\n0.5,0.25,1\n0,0.75,0.125\n", "every column 'failed'"),
+        ("My samples;;\n\na;b;c\n0,5;0,25;1\n0;0,75;0,125\n", "'My samples;;'"),
+        ("My samples\n  0.5 0.25 1 \n  0 0.75 0.125\n", "'My samples'"),
+        ("Run 7\n0.5\t0.25\t1\n0\t0.75\t0.125\n", "'Run 7'"),
+        ('The "big run\nDate,2024-01-05\na,b,c\n0.5,0.25,1\n0,0.75,0.125\n', "line 2 of"),
+        ("0.5,0.25,1,cat\n0,0.75,0.125,dog\n", "column 4 of"),
+        ("file,y,a,b,c\np.png,4,0.5,0.25,1\nq.png,2,0,0.75,0.125\n", "2 ('y')"),
     ],
 )
 def test_what_is_left_out_is_named(text, left_out, capsys):
@@ -85,6 +95,16 @@ def test_what_is_left_out_is_named(text, left_out, capsys):
         ("0,1,2\n0.5,0.25,1.0\n", {"header": False}, [[0, 1, 2], X[0]]),
         ("40,41,42\n0.5,0.25,1.0\n", {"header": True}, X[:1]),
         ("0,1,2,kind\n9,200,7,cat\n", {"header": True}, [[9, 200, 7]]),
+        ("400,500,600,label\n5,6,7,cat\n", {"header": True}, [[5, 6, 7]]),
+        ("400.5,500.5,Class\n.5,.6,cat\n", {"header": True}, [[0.5, 0.6]]),
+        ("400,500,species\n.5,.6,cat\n", {"header": True}, [[0.5, 0.6]]),
+        ("0,2,3\n0.5,0.25,1.0\n", {"header": True}, X[:1]),
+        ("0,2,3,5\n.5,.6,.7,.8\n", {"header": True}, [[0.5, 0.6, 0.7, 0.8]]),
+        (",3,1,2\n0,0.5,0.25,1.0\n", {"header": True}, X[:1]),
+        ("3,1,2\n0.5,0.25,1\n", {"header": True}, X[:1]),
+        ("3,1,2\n0.5,0.25,1.0\n", {"header": False}, [[3, 1, 2], X[0]]),
+        ("id,width,y,height\n1,2,3,4\n", {"label_column": ["id"]}, [[2, 3, 4]]),
+        ("x1,y,x2,outcome\n1,2,3,4\n", {"label_column": ["last"]}, [[1, 2, 3]]),
         ("0\n0.5\n", {"header": True}, [[0.5]]),
         ("a,2020,2022\n1,2,3\n", {"header": True}, [[1, 2, 3]]),
         ("Run,7,B\n1,2,3\n", {"skip_lines": 1}, [[1, 2, 3]]),
@@ -120,6 +140,11 @@ def test_a_doubt_names_the_option_that_settles_it(text, options, expected):
         ("n/a,n/a,n/a,cat\n1,2,3,dog\n", "line 1: .*'n/a'"),
         ("#N/A,1,2\n1,2,3\n", "line 1: .*'#N/A'"),
         ("5%,6%,7%\n1,2,3\n", "line 1 .*'5%'"),
+        ("<0.1,<0.1,<0.1\n1,2,3\n", "line 1 .*'<0.1'"),
+        ("ND,ND,<0.1\n1,2,3\n", "line 1 .*'ND'"),
+        ("'1.5','2','3'\n1,2,3\n", "line 1 .*'1.5'"),
+        ("5kg,6kg,7kg,cat\n1,2,3,dog\n", "line 1 .*'5kg'"),
+        ("***,***,***\n1,2,3\n", "line 1 could be a header"),
         ("0,0,0\n0,0,0,0,0\n0,0,0\n", "line 2 has 5 cells"),
         ("7\n1,2,3\n4,5,6\n", "line 2 has 3 cells"),
         ("1,2,3\n4\n", "line 2 has 1 cells"),
@@ -134,6 +159,30 @@ def test_a_doubt_names_the_option_that_settles_it(text, options, expected):
 def test_a_bad_row_is_refused_with_its_line(text, message):
     with pytest.raises(srm.InputError, match=message):
         samples(text)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["001.png", "./1.JPG", "2020-01-01", "1/2/2020 9:30", "9:30", "1st", "7_cat", "5f3a9c01"],
+)
+@pytest.mark.parametrize("header", ["", "about,a,b,c\n"])
+def test_text_may_start_with_a_digit(header, cell):
+    assert samples(f"{header}{cell},0.5,0.25,1\n{cell},0,0.75,0.125\n") == X
+
+
+@pytest.mark.parametrize(
+    "cell", ["5kg", "1.5 m/s", "5%", "<0.1", "'2'", "$3", "−1", "1.O5", "1e-", "1/2", "1_000"]
+)
+def test_a_column_of_damaged_numbers_is_no_label(cell):
+    with pytest.raises(srm.InputError, match="4 columns, but a sample has 3"):
+        samples(f"id,a,b,c\n7,0.5,0.25,{cell}\n")
+
+
+@pytest.mark.parametrize(
+    "rows", [[[0, 0, 0], [0.5, 0.6, 0.7]], [[3, 1, 2], [-4, -5, -6]], [[3, 1, 2], [4, 5, 6.5]]]
+)
+def test_a_first_row_of_integers_may_be_data(rows):
+    assert samples("\n".join(",".join(map(str, row)) for row in rows)) == rows
 
 
 def test_one_column():

@@ -10,12 +10,12 @@ from srm._events import buffers, scheduler, tables
 from srm._events.groups import Group, group_for
 from srm._events.groups.driver import BURST
 from srm._events.logs import SpikeLogs
-from srm._events.ordering import in_firing_order
 from srm._events.routes import Incoming, build_synapses
 from srm._events.tables import NONE, Probes, Traffic, Train
 from srm._events.tapes import skip_direct
 from srm._events.team import Team
 from srm._network.network import Network
+from srm._network.ordering import in_firing_order
 from srm.errors import LimitError, SRMError
 from srm.support import checks
 from srm.support.checks import Array

@@ -14,7 +14,7 @@ import numpy as np
 from brian2 import ms
 
 import srm
-from srm._events.ordering import in_firing_order
+from srm._network.ordering import in_firing_order
 from srm_hardware.errors import ExportError
 from srm_hardware.models import look_up
 from srm_hardware.simulators.brian_equations import (

@@ -146,6 +146,7 @@ def test_a_jump_right_onto_the_threshold_fires(reader, path):
         srm.Convolution(
             np.ones((2, 2, 3, 3)), (2, 5, 4), sources=np.arange(40).reshape(20, 2).T.ravel()
         ),
+        srm.Convolution(np.ones((2, 2, 2, 2)), (2, 5, 4), padding=1),  # larger than its input
     ],
 )
 def test_an_unquantised_convolution(image, reader, path):

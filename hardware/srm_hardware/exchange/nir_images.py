@@ -8,7 +8,7 @@ images to vectors only once, so all that the vectors need is stacked in one imag
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from srm._network import weights as ops
 from srm.support.checks import Array
 from srm_hardware.exchange.nir_chain import Shape, convolution
 
-_MAX_PLANES = 1024
+_MAX_PLANES = 128  # for one projection
 _MAX_STRIDE = 8  # of a matrix that is recognised as a convolution
 _MAX_KERNEL = 16  # likewise
 SILENT = -1  # the line of a place in the Input that never spikes
@@ -113,17 +113,23 @@ class Images:
         wanted = self.shapes[projection.target]
         if id(projection) in self._filters:
             return _nodes(self._filters[id(projection)], given, wanted)
-        kernel = np.zeros((wanted[0], given[0], 1, 1))
-        for plane, weights in self._plane_weights[id(projection)].items():
-            kernel[:, len(self.grid) + plane, 0, 0] = weights
-        return _nodes(Filter(kernel), given, wanted)
+        by_plane = self._plane_weights[id(projection)]
+        channels = len(self.grid) + np.array(list(by_plane), int)
+        weights = np.stack(list(by_plane.values()), axis=1)
+        if weights.ndim == 2:
+            kernel = np.zeros((wanted[0], given[0], 1, 1))
+            kernel[:, channels, 0, 0] = weights
+            return _nodes(Filter(kernel), given, wanted)
+        # One pixel of each plane, padded on all sides, meets another tap for each target.
+        corner = convolution(np.eye(given[0])[channels, :, None, None], given, stride=given[1:])
+        spread = Filter(weights[:, :, ::-1, ::-1], padding=(wanted[1] - 1, wanted[2] - 1))
+        return [corner, *_nodes(spread, (len(channels), 1, 1), wanted)]
 
     def _try_layer(self, name: str, shape: Shape, incoming: Sequence[srm.Projection]) -> None:
         """Make a layer an image, if all the projections onto it allow that."""
         planes = dict(self.planes)
         self.shapes[name] = shape
-        fits = all(self._try_projection(projection, shape) for projection in incoming)
-        if not fits or len(self.planes) > _MAX_PLANES:
+        if not all(self._try_projection(projection, shape) for projection in incoming):
             self.planes = planes
             del self.shapes[name]
 
@@ -141,19 +147,18 @@ class Images:
         return found is not None
 
     def _try_planes(self, projection: srm.Projection, shape: Shape) -> bool:
-        """Give each line a plane for each set of pixels onto which it has the same weights."""
-        if np.any(np.greater(shape[1:], self.grid.shape[1:])):
+        """Note the weights from each plane: one for each channel if that takes few planes."""
+        matrix = ops.to_sparse(projection.weights)
+        used = np.unique(matrix.indices)
+        if not 0 < len(used) <= _MAX_PLANES:
             return False
-        by_plane = self._plane_weights[id(projection)] = {}
-        first = self._offsets[projection.source]
-        for line, column in enumerate(ops.to_dense(projection.weights).T, first):
-            kinds, kind_of = np.unique(column.reshape(shape[0], -1).T, axis=0, return_inverse=True)
-            if len(self.planes) + len(kinds) > _MAX_PLANES:
-                return False
-            for kind in np.flatnonzero(kinds.any(axis=1)):
-                mask = np.full(self.grid.shape[1:], len(kinds) == 1)
-                mask[: shape[1], : shape[2]] = kind_of.reshape(shape[1:]) == kind
-                by_plane[self._plane(np.where(mask, line, SILENT))] = kinds[kind]
+        lines = used + self._offsets[projection.source]
+        maps = dict(zip(lines, matrix[:, used].T.toarray().reshape(-1, *shape), strict=True))
+        size = self.grid.shape[1:]
+        planes = list(itertools.islice(_uniform_planes(maps, size), _MAX_PLANES + 1))
+        if not 0 < len(planes) <= _MAX_PLANES:
+            planes = [(np.full(size, line), weights) for line, weights in maps.items()]
+        self._plane_weights[id(projection)] = {self._plane(p): weights for p, weights in planes}
         return True
 
     def _plane(self, lines: Array) -> int:
@@ -165,6 +170,22 @@ class Images:
 def first_lines(lines: Mapping[str, int]) -> dict[str, int]:
     """Return where each input begins, if all their lines are numbered in order."""
     return dict(zip(lines, itertools.accumulate(lines.values(), initial=0), strict=False))
+
+
+def _uniform_planes(maps: Mapping[int, Array], size: Shape) -> Iterator[tuple[Array, Array]]:
+    """Yield a plane, with its weights, for each set of pixels that a line weights alike.
+
+    `maps` holds each line's (channels, height, width) weights. Planes smaller than that are no use.
+    """
+    for line, weights in maps.items():
+        channels, height, width = weights.shape
+        if height > size[0] or width > size[1]:
+            return
+        kinds, kind_of = np.unique(weights.reshape(channels, -1).T, axis=0, return_inverse=True)
+        for kind in np.flatnonzero(kinds.any(axis=1)):
+            mask = np.full(size, len(kinds) == 1)
+            mask[:height, :width] = kind_of.reshape(height, width) == kind
+            yield np.where(mask, line, SILENT), kinds[kind]
 
 
 def _convolutions(projections: Sequence[srm.Projection]) -> list[tuple[str, str, srm.Convolution]]:

@@ -21,16 +21,16 @@ from srm_hardware.programs.program import Layer, Port
 @given(st.integers(0, 2**32))
 def test_emulator_follows_the_integer_rules_at_the_extremes(seed):
     rng = np.random.default_rng(seed)
-    decays = [rng.choice([0, 1, 700, top]) for top in (4096, 4095)]
+    decays = [rng.choice([low, 2, 700, low + 4095]) for low in (1, 0)]
     layer = Layer(3, rng.choice([50, 2**17 - 1]), *decays, rng.integers(-4095, 4096, 3), 7)
     weights, delays = rng.integers(-32000, 32000, (3, 9)), rng.integers(0, 4, (3, 9))
     clock = sorted(rng.choice(np.arange(1, 20), 9, replace=False))
     pulses = srm.Projection("clock", "cells", weights, delays)
     program = hw.Program(
-        [Port(srm.Encoder("in", (1,)), 1, 1)], {"cells": layer}, [pulses], [], 60, clock
+        [Port(srm.Encoder("in", (1,)), 1, 1)], {"cells": layer}, [pulses], [], 64, clock
     )
     u, v, expected = np.zeros(3, int), np.zeros(3, int), []
-    for step in range(1, 61):
+    for step in range(1, 65):
         arrived = (weights * (clock + delays + 1 == step)).sum(axis=1)
         u = np.trunc(u * (1 - decays[0] / 4096)) + 64 * arrived
         u = (u + 2**23 - 1) % 2**24 - 2**23 + 1

@@ -59,7 +59,8 @@ def lower(
         start, span = 0.0, _last_input(times)
         dt = dt or _leaky_step(network, min(time_constants), steps)
     else:
-        start, span = _span(network, times)
+        decoders = thing.decoders if isinstance(thing, srm.Model) else time_codings(network)[1]
+        start, span = _span(network, times, [decoder.population for decoder in decoders])
         dt = dt or span / steps
     on_time = Timing(origin=1 - start / dt, gain=1 / dt)
     timing = {name: on_time for name, model in models.items() if model.step_rule is None}
@@ -92,8 +93,10 @@ def lower(
     )
 
 
-def _span(network: srm.Network, times: Mapping[str, Array] | None) -> tuple[float, float]:
-    """Return when the calibration samples' spikes begin, and how long they last."""
+def _span(
+    network: srm.Network, times: Mapping[str, Array] | None, outputs: list[str]
+) -> tuple[float, float]:
+    """Return when the calibration samples' spikes begin, and how long the outputs take."""
     if times is None:
         raise srm.InputError("give calibration spike times, which show how long a sample takes")
     spikes = srm.first_spikes(network, times)
@@ -101,7 +104,10 @@ def _span(network: srm.Network, times: Mapping[str, Array] | None) -> tuple[floa
     if not fired:
         raise srm.InputError("the calibration samples have no spikes")
     start = min(first.min() for first in fired)
-    end = max(np.quantile(first, 0.999) for first in fired)
+    # Other neurons may fire far later, but then they change no output.
+    ends = [spikes[name][np.isfinite(spikes[name])] for name in [*times, *outputs]]
+    spoke = any(np.isfinite(spikes[name]).any() for name in outputs)
+    end = max(np.quantile(first, 0.999) for first in (ends if spoke else fired) if first.size)
     if 0 < start < end / 4:  # starting at 0 costs few steps, and admits earlier spikes
         start = 0.0
     return float(start), float(end - start) or 1.0
@@ -198,7 +204,7 @@ def _threshold(
     weight_load = max([0, *(ops.row_peaks(weights).max() / top_weight for weights in from_neurons)])
     loads.append(min(weight_load, 8 * weakest / top_weight, 1))
     threshold = int(1 / max(loads))
-    if not threshold or threshold * weakest < min(top_weight / 16, 2):
+    if threshold <= (rule.keep_u == 0) or threshold * weakest < min(top_weight / 16, 2):
         raise ExportError(
             f"the weights onto {name!r} are too small or too far apart, relative to the thresholds "
             "and the step, for Loihi's integers; split the population, or use a longer step"

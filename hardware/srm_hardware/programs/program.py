@@ -14,16 +14,7 @@ from srm.support import checks
 from srm.support.checks import Array, batch_size
 from srm.support.parallel import Progress, run_in_chunks
 from srm_hardware.programs import emulator, graded
-from srm_hardware.programs.fields import (
-    MAX_BIAS,
-    MAX_DELAY,
-    MAX_THRESHOLD,
-    MAX_VOLTAGE,
-    MAX_WIDE_WEIGHT,
-    UNITY,
-    WEIGHT_UNIT,
-    check_field,
-)
+from srm_hardware.programs.fields import WEIGHT_UNIT, check_fields
 from srm_hardware.programs.kernel import TALLY
 
 _CHUNK_UPDATES = 1 << 26
@@ -32,11 +23,11 @@ _OUTSIDE = "input {!r} spikes outside the program's steps; quantize with calibra
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """Neurons with a current u and a voltage v. docs/hardware.md gives their integer rules."""
+    """Neurons with a current u and a voltage v. docs/loihi.md gives their integer rules."""
 
     size: int
     threshold: int  # in units of a weight
-    current_decay: int = 0  # u loses this many 4096ths per step; Lava's du + 1
+    current_decay: int = 1  # u loses this many 4096ths per step; Lava's du + 1
     voltage_decay: int = 0  # the same for v
     bias: Any = 0  # in units of 2^bias_exponent, where a weight of 1 is 64
     bias_exponent: int = 6
@@ -100,21 +91,7 @@ class Program:
     floors: Mapping[str, Array] = field(default_factory=dict)  # to which some readouts are raised
 
     def __post_init__(self) -> None:
-        for name, layer in self.layers.items():
-            check_field(layer.threshold, 0, MAX_THRESHOLD, f"the threshold of {name!r}")
-            check_field(layer.bias, -MAX_BIAS, MAX_BIAS, f"the bias of {name!r}")
-            check_field(
-                layer.initial, -MAX_VOLTAGE, MAX_VOLTAGE, f"the initial voltage of {name!r}"
-            )
-            check_field(layer.current_decay, 0, UNITY, f"the current decay of {name!r}")
-            check_field(layer.voltage_decay, 0, UNITY - 1, f"the voltage decay of {name!r}")
-        for p in self.projections:
-            check_field(
-                stored(p.weights), -MAX_WIDE_WEIGHT, MAX_WIDE_WEIGHT, f"a weight of {p.label}"
-            )
-            check_field(
-                p.stored_delays(), 0, MAX_DELAY, f"the step is too short: a delay of {p.label}"
-            )
+        check_fields(self)
 
     @cached_property
     def lines(self) -> dict[str, int]:

@@ -13,6 +13,6 @@ plugins:
 nav:
   - Start: index.md
   - Guides: [converting.md, hardware.md, targets.md, simulating.md, regions.md, training.md, scaling.md]
-  - Reference: [model.md, constructions.md, command.md, api.md, formats.md, limits.md]
+  - Reference: [model.md, constructions.md, loihi.md, command.md, api.md, formats.md, limits.md]
   - figures.md
   - Developing: [architecture.md, engine.md]

@@ -16,6 +16,8 @@ _CLIPS = np.array(
     [0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2]
 )  # shares of the largest value seen
 _MARGIN = 0.1  # of a signed range, on each side
+_SURE_SAMPLES = 256  # from which a sum's range is its own
+_CONSTANT = 1e-9  # a span that is a smaller share of its values is only rounding
 _CLIP_VALUES = 1 << 21  # on which the clips are tried
 
 
@@ -88,7 +90,9 @@ def input_grid(
 
 def unit_range(z: Array, groups: Array, steps: int, linear: bool) -> Array:
     """Return the (2, neurons) values of the lowest and highest level, for (samples, neurons) z."""
-    low, high = _signed_range(z, groups)
+    # A sum is rarely idle, so its own span is evidence, however small: it may have other units.
+    most_widening = max(_SURE_SAMPLES / len(z), 1) if linear else np.inf
+    low, high = _signed_range(z, groups, most_widening)
     if linear:
         return np.array([low, high])
     low = np.where(low > high / 4, low, 0)  # a ReLU that is always active needs no level for 0
@@ -101,10 +105,16 @@ def _widened(spans: Array, samples: int, groups: Array, least: float) -> Array:
     return np.maximum(spans, np.clip(8 / seen, least, 1) * (spans.max() or 1.0))
 
 
-def _signed_range(values: Array, groups: Array) -> tuple[Array, Array]:
+def _signed_range(
+    values: Array, groups: Array, most_widening: float = np.inf
+) -> tuple[Array, Array]:
     """Return bounds with a margin on the (samples, neurons) values."""
     low, high = -group_max(-values.min(axis=0), groups), group_max(values.max(axis=0), groups)
-    margin = max(_MARGIN, 4 / len(values)) * _widened(high - low, len(values), groups, 2.0**-7)
+    spans = high - low
+    widened = _widened(spans, len(values), groups, 2.0**-7)
+    varies = spans > _CONSTANT * np.maximum(high, -low)
+    widened[varies] = np.minimum(widened[varies], most_widening * spans[varies])
+    margin = max(_MARGIN, 4 / len(values)) * widened
     return low - margin, high + margin
 
 

@@ -46,9 +46,8 @@ def test_emulator_follows_the_integer_rules_at_the_extremes(seed):
 def test_overflow_and_early_firing_are_reported():
     model, x = programs.converted("deep")
     program = hw.quantize(model, x / 20, 64)
-    assert (
-        sum(program.emulate(x / 20).early.values()) < 100 < sum(program.emulate(x).early.values())
-    )
+    assert not any(program.emulate(x / 20).early.values())
+    assert sum(program.emulate(x).early.values()) > 50
     name, layer = next(iter(program.layers.items()))
     sinking = replace(program, layers={**program.layers, name: replace(layer, bias=-4095)})
     with pytest.warns(hw.OverflowWarning, match=name):

@@ -15,7 +15,8 @@ def tunable(
 ) -> Any:
     """Return a converted model as a `torch.nn.Module` to fine-tune.
 
-    With `steps` and `weight_bits`, the module rounds as `srm_hardware.quantize` will.
+    With `steps` and `weight_bits`, the module rounds as `srm_hardware.quantize` will. With
+    `steps`, each leaky ReLU or PReLU becomes two ReLUs, as on the chip, and is tuned as those.
 
     Args:
         model: A model from `convert`.

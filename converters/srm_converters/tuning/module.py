@@ -18,6 +18,7 @@ from srm._network.weights import Weights, transform
 from srm.relu import levels
 from srm.relu.constructions import construction_with
 from srm.relu.graph import Graph, Maximum, Output, Unit, sources_of
+from srm.relu.halves import without_leaks
 from srm.relu.units import is_converted, read_units
 from srm.support import checks
 from srm.support.checks import Array, batch_size
@@ -48,6 +49,8 @@ class Tunable(nn.Module):
             raise srm.InputError("tunable takes a Model from convert")
         self.model = model
         self.units = read_units(model)
+        if steps is not None:  # the hardware rounds each side of a leaky ReLU by itself
+            self.units = without_leaks(self.units, [own.population for own in model.decoders])
         self.samples = model.batches(calibration)
         if not batch_size(self.samples):
             raise srm.InputError("the calibration batch is empty")
@@ -60,7 +63,8 @@ class Tunable(nn.Module):
         self.names = [*values, *self.units.nodes]  # the inputs, then the nodes
         self.grids: Any = nn.ModuleList()  # one for each name
         self.layers: Any = nn.ModuleList()  # one for each node
-        sizes = {name: model.network.populations[name].n for name in self.names}
+        sizes = {name: own.shape[1] for name, own in values.items()}
+        sizes |= {name: node.size for name, node in self.units.nodes.items()}
         self.groups = levels.sharing_groups(self.units, sizes)
         for encoder in model.encoders:
             self._add_input(encoder, values[encoder.population])

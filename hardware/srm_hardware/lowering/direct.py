@@ -16,6 +16,7 @@ from srm.support.checks import Array
 from srm_hardware.errors import ExportError
 from srm_hardware.lowering.neuron_models import StepRule, models_of
 from srm_hardware.lowering.wiring import Wiring
+from srm_hardware.programs.emulator import Machine
 from srm_hardware.programs.fields import (
     MAX_BIAS,
     MAX_DELAY,
@@ -28,6 +29,8 @@ from srm_hardware.programs.fields import (
 from srm_hardware.programs.program import Layer, Port, Program, Timing
 
 _NO_LEAK = 1e4  # a longer time constant stands for none
+_LATCH = 1.5  # times all of a neuron's excitation: its self-inhibition, which must outlast the leak
+_TIMED_SAMPLES = 64  # on which the lateness of spikes is measured
 _SPARE = 1.25  # a sample lasts this many times as long as the calibration samples do
 
 
@@ -60,7 +63,9 @@ def lower(
         dt = dt or _leaky_step(network, min(time_constants), steps)
     else:
         decoders = thing.decoders if isinstance(thing, srm.Model) else time_codings(network)[1]
-        start, span = _span(network, times, [decoder.population for decoder in decoders])
+        exact = _first_spikes(network, times)
+        outputs = [decoder.population for decoder in decoders]
+        start, span = _span(exact, network.names(srm.Input), outputs)
         dt = dt or span / steps
     on_time = Timing(origin=1 - start / dt, gain=1 / dt)
     timing = {name: on_time for name, model in models.items() if model.step_rule is None}
@@ -82,30 +87,56 @@ def lower(
     least_period = 16 * steps if leaky else 0
     period = math.ceil(latest + max(least_period, _SPARE * span / dt)) + 1
     period = period if leaky else power_of_two(period)
-    encoders, decoders = _codings(thing, start, start + period * dt)
-    return wiring.program(
-        ports=[Port(_in_steps(encoder, timing), first=1, last=period) for encoder in encoders],
-        decoders=[_in_steps(decoder, timing) for decoder in decoders],
+    program = wiring.program(
+        **_coding_fields(thing, timing, start, period),
         period=period,
-        timing=timing,
         resets=not leaky,
         takes_times=isinstance(thing, srm.Network),
     )
+    if leaky or not program.ports:
+        return program
+    return replace(
+        program, **_coding_fields(thing, _measured_timing(program, exact), start, period)
+    )
+
+
+def _measured_timing(program: Program, exact: Mapping[str, Array]) -> dict[str, Timing]:
+    """Return the timing, corrected for how late the current's leak makes each layer's spikes."""
+    timing = dict(program.timing)
+    rows = slice(None, None, math.ceil(checks.batch_size(exact) / _TIMED_SAMPLES))
+    steps = {
+        name: timing[name].origin + timing[name].gain * times[rows] for name, times in exact.items()
+    }
+    inputs = np.hstack([np.rint(steps[port.encoder.population]) for port in program.ports])
+    inputs = np.where(inputs <= program.period, inputs, 0)
+    machine = Machine(program.lines, program.layers, program.projections)
+    sent = np.hstack([inputs, np.tile(program.clock, (len(inputs), 1))])
+    firsts = machine.run(sent, program.period).first_steps
+    for name in program.layers:
+        fired = firsts[:, machine.spans[name]]
+        lateness = (fired - steps[name])[(fired > 0) & np.isfinite(steps[name])]
+        if len(lateness) >= _TIMED_SAMPLES:  # with fewer, it would be mostly rounding
+            origin = timing[name].origin + max(float(np.median(lateness)), 0.0)
+            timing[name] = timing[name]._replace(origin=origin)
+    return timing
+
+
+def _first_spikes(network: srm.Network, times: Mapping[str, Array] | None) -> Mapping[str, Array]:
+    if times is None:
+        raise srm.InputError("give calibration spike times, which show how long a sample takes")
+    return srm.first_spikes(network, times)
 
 
 def _span(
-    network: srm.Network, times: Mapping[str, Array] | None, outputs: list[str]
+    spikes: Mapping[str, Array], inputs: list[str], outputs: list[str]
 ) -> tuple[float, float]:
     """Return when the calibration samples' spikes begin, and how long the outputs take."""
-    if times is None:
-        raise srm.InputError("give calibration spike times, which show how long a sample takes")
-    spikes = srm.first_spikes(network, times)
     fired = [first[np.isfinite(first)] for first in spikes.values() if np.isfinite(first).any()]
     if not fired:
         raise srm.InputError("the calibration samples have no spikes")
     start = min(first.min() for first in fired)
     # Other neurons may fire far later, but then they change no output.
-    ends = [spikes[name][np.isfinite(spikes[name])] for name in [*times, *outputs]]
+    ends = [spikes[name][np.isfinite(spikes[name])] for name in [*inputs, *outputs]]
     spoke = any(np.isfinite(spikes[name]).any() for name in outputs)
     end = max(np.quantile(first, 0.999) for first in (ends if spoke else fired) if first.size)
     if 0 < start < end / 4:  # starting at 0 costs few steps, and admits earlier spikes
@@ -161,7 +192,8 @@ def _add_layer(
             delays = _whole_delays(projection.delays, timing[name].gain, wait)
             wiring.projections.append(srm.Projection(projection.source, name, whole, delays))
     if rule.fires_once:  # its own spike cancels all the excitation that a neuron can get
-        wiring.projections.append(srm.Projection(name, name, sparse.diags_array(-excitation)))
+        inhibition = sparse.diags_array(-np.ceil(_LATCH * excitation))
+        wiring.projections.append(srm.Projection(name, name, inhibition))
     bias = WEIGHT_UNIT * threshold * rule.drive / rule.threshold
     exponent = max(math.ceil(math.log2(max(np.abs(bias).max(), 1) / MAX_BIAS)), 0)
     wiring.layers[name] = Layer(
@@ -232,12 +264,23 @@ def _add_clock(
         wiring.pulse(projection.target, step, np.bincount(targets[now], weights[now], size))
 
 
-def _codings(thing: Any, start: float, end: float) -> tuple[Sequence[Any], Sequence[Any]]:
-    """Return a model's coding, or for a network the spike times of its inputs and ends."""
+def _coding_fields(
+    thing: Any, timing: Mapping[str, Timing], start: float, period: int
+) -> dict[str, Any]:
+    """Return a program's ports, decoders and timing. A network's samples are its spike times."""
+    encoders: Sequence[srm.Encoder]
+    decoders: Sequence[srm.Decoder]
     if isinstance(thing, srm.Model):
-        return thing.encoders, thing.decoders
-    encoders, decoders = time_codings(thing)
-    return [replace(encoder, low=start, high=end) for encoder in encoders], decoders
+        encoders, decoders = thing.encoders, thing.decoders
+    else:
+        encoders, decoders = time_codings(thing)
+        end = start + period / min(timing.values()).gain
+        encoders = [replace(encoder, low=start, high=end) for encoder in encoders]
+    return {
+        "ports": [Port(_in_steps(own, timing), first=1, last=period) for own in encoders],
+        "decoders": [_in_steps(decoder, timing) for decoder in decoders],
+        "timing": timing,
+    }
 
 
 def _in_steps(coding: Any, timing: Mapping[str, Timing]) -> Any:

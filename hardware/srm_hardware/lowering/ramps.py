@@ -11,7 +11,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 import srm
 from srm._network import weights as ops
@@ -50,7 +49,6 @@ class Signal(NamedTuple):
     offset: Array
     scale: Array
     levels: Array  # (samples, neurons) on the calibration samples
-    mix: sparse.csr_array | None = None  # from those values to the unit's, if they differ
 
 
 class WeightedSum(NamedTuple):
@@ -106,8 +104,9 @@ def add_ramp(wiring: Wiring, name: str, wanted: WeightedSum, settings: Settings)
     least_unit = np.maximum(_least_unit(wanted, per_level, settings), reach / ceiling)
     peaks = [ops.row_peaks(weights) / settings.top_weight for weights in per_level]
     unit = levels.group_max(np.max([least_unit, *peaks], axis=0), wanted.groups)
-    is_tuned = wanted.tuned_unit is not None and np.all(unit < _TUNED_SLACK * wanted.tuned_unit)
-    unit = wanted.tuned_unit if is_tuned else unit
+    is_tuned = False
+    if wanted.tuned_unit is not None and np.all(unit < _TUNED_SLACK * wanted.tuned_unit):
+        unit, is_tuned = wanted.tuned_unit, True
     scale = np.maximum(wanted.scale, unit)
     slope = scale / unit if is_tuned else np.floor(scale / unit * (1 + 2.0**-20))
     stride = _stride(settings.top_weight, room=(unit / least_unit).min())
@@ -180,7 +179,8 @@ def _lifted(
         voltage = voltage - ops.multiply(weights, charge(waits) - charge(zero_wait))
         left = (waits > 0) * KEEP ** (waits - 1) - (zero_wait > 0) * KEEP ** (zero_wait - 1)
         current = current - ops.multiply(weights, left)
-    return tuple(levels.group_mean(own.mean(axis=0), groups) for own in (current, voltage))
+    current, voltage = current.mean(axis=0), voltage.mean(axis=0)
+    return levels.group_mean(current, groups), levels.group_mean(voltage, groups)
 
 
 def _rising_pulses(
@@ -200,13 +200,6 @@ def _rising_pulses(
     shortfall = course.voltage(exact_at) - voltage - coast(slope, exact_at)[1]
     remainder = np.rint(shortfall / KEEP**exact_at)
     return {-1: remainder, 0: kick - remainder, steps: -np.ceil(coast(slope, steps)[0])}
-
-
-def lifting_pulses(lift: Array, end: int, lead: int) -> list[tuple[int, Array]]:
-    """Return the clock weights that add exactly `lift` to v in the `lead` steps up to `end`."""
-    rate = np.rint(lift / lead)
-    remainder = lift - rate * lead
-    return [(end - lead, rate), (end - 1, remainder), (end, -rate - remainder)]
 
 
 def _reach(wanted: WeightedSum, per_level: list[ops.Weights]) -> Array:

@@ -18,15 +18,16 @@ import srm
 from srm._network import weights as ops
 from srm.relu import levels
 from srm.relu.graph import Maximum, Unit, sources_of
+from srm.relu.halves import without_leaks
 from srm.relu.units import read_units
 from srm.support.checks import Array
-from srm_hardware.errors import ExportError
 from srm_hardware.lowering import fitting
 from srm_hardware.lowering.wiring import Wiring
 from srm_hardware.programs.program import Layer, Port, Program
 
 _RANGE_SHARES = np.array([1.0, 0.85, 0.7, 0.55, 0.4])  # of the range that is best for many levels
 _RANGE_VALUES = 1 << 20  # on which they are tried
+_UNSEEN = 0.25  # the weight of a value beyond the calibration samples, where one of these has 1
 
 
 class Settings(NamedTuple):
@@ -46,7 +47,6 @@ class Signal(NamedTuple):
     offset: Array
     scale: Array
     levels: Array  # (samples, neurons) on the calibration samples
-    mix: sparse.csr_array | None = None  # from those values to the unit's, if they differ
 
 
 class Term(NamedTuple):
@@ -112,14 +112,14 @@ class Staircase(ABC):
             raise srm.InputError(f"the {self.code} code has at most {self.max_steps} steps")
         self.model = model
         self.steps, self.input_steps, self.top_weight = settings
-        self.units = read_units(model)
+        self.outputs = list(dict.fromkeys(decoder.population for decoder in model.decoders))
+        self.units = without_leaks(read_units(model), self.outputs)
         self.values = self.units.values(times)  # exact, on the calibration samples
         for name, node in self.units.nodes.items():
             if isinstance(node, Maximum):
                 self.values[name] = node.apply(self.values[node.source])
             else:
                 self.values[name] = node.activate(node.before(self.values))
-        self.outputs = list(dict.fromkeys(decoder.population for decoder in model.decoders))
         sizes = {name: values.shape[1] for name, values in self.values.items()}
         self.groups = levels.sharing_groups(self.units, sizes)
         self.wiring = Wiring(sizes)
@@ -157,7 +157,7 @@ class Staircase(ABC):
         for name, node in self.units.nodes.items():
             if isinstance(node, Maximum):
                 self.signals[name] = self._maximum(name, node)
-            elif readers[name] or not _can_be_read_out(node):
+            elif readers[name]:
                 self.signals[name] = self._unit(name, node)
         readouts = {name: self._readout(name) for name in self.outputs}
         decoders = [self._decoder(own, readouts[own.population]) for own in self.model.decoders]
@@ -188,8 +188,6 @@ class Staircase(ABC):
 
     def _maximum(self, name: str, node: Maximum) -> Signal:
         source = self.signals[node.source]
-        if source.mix is not None:
-            raise ExportError(f"{name!r} pools leaky ReLUs, which Loihi cannot; pool before them")
         layer, last_step = self.add_maximum(name, source, node.members)
         first = node.members.indices[node.members.indptr[:-1]]
         offset, scale = source.offset[first], source.scale[first]
@@ -199,23 +197,15 @@ class Staircase(ABC):
         terms = []
         for name, weights in unit.terms:
             source = self.signals[name]
-            if source.mix is not None:
-                weights = _compact(ops.to_sparse(weights) @ source.mix)
             terms.append(Term(source, ops.scale_columns(weights, source.scale)))
         return terms
 
     def _unit(self, name: str, unit: Unit) -> Signal:
-        z, groups, terms, mix = unit.before(self.values), self.groups[name], self._terms(unit), None
-        linear = bool(np.all(unit.slope == 1))
-        if not linear and np.any(unit.slope):  # relu(z) − slope·relu(−z)
-            same = sparse.eye_array(z.shape[1], format="csr")
-            mix = sparse.hstack([same, -same * unit.slope], format="csr")
-            both = sparse.vstack([same, -same], format="csr")
-            terms = [Term(own.source, _compact(both @ ops.to_sparse(own.weights))) for own in terms]
-            z, groups = np.hstack([z, -z]), np.append(groups, groups + groups.max() + 1)
+        z, groups, terms = unit.before(self.values), self.groups[name], self._terms(unit)
+        linear = unit.kind == "sum"
         low, high = _least_error_range(z, groups, self.steps, linear)
         sums = _refitted(Sums(terms, z - low, groups), rectified=not linear)
-        return self.add_layer(name, sums, high - low)._replace(offset=low, mix=mix)
+        return self.add_layer(name, sums, high - low)._replace(offset=low)
 
     def round_weights(self, sums: Sums, unit: Array, counted: Array) -> Rounded:
         """Round the weights to multiples of each neuron's `unit`."""
@@ -233,7 +223,7 @@ class Staircase(ABC):
 
     def _readout(self, name: str) -> "_Readout":
         unit = self.units.nodes.get(name)
-        if not (isinstance(unit, Unit) and _can_be_read_out(unit)):
+        if not isinstance(unit, Unit):
             size = self.values[name].shape[1]
             unit = Unit([(name, sparse.eye_array(size, format="csr"))], np.zeros(size), 1.0)
         layer = name if name not in self.signals else self.wiring.fresh(f"{name}.out")
@@ -267,21 +257,19 @@ class _Readout(NamedTuple):
     floor: Array | None
 
 
-def _can_be_read_out(unit: Unit) -> bool:
-    """Whether a unit is linear or a plain ReLU, whose floor the host can apply."""
-    return bool(np.all(unit.slope == 1) or not np.any(unit.slope))
-
-
 def _least_error_range(z: Array, groups: Array, steps: int, linear: bool) -> tuple[Array, Array]:
     """Return the values of the lowest and highest level. Few levels call for a narrow range."""
     low, high = levels.unit_range(z, groups, steps, linear)
     if linear:
         return low, high
     values = np.maximum(z[:: max(z.size // _RANGE_VALUES, 1)] - low, 0) / (high - low)
+    # A later sample may reach the top of the range, though none of these does.
+    rarity = _UNSEEN / (len(z) * np.bincount(groups)[groups])
     errors = []
     for share in _RANGE_SHARES:
         sent = np.minimum(np.rint(values * (steps / share)), steps) * (share / steps)
-        errors.append(levels.group_mean(np.square(sent - values).sum(axis=0), groups))
+        seen = levels.group_mean(np.square(sent - values).mean(axis=0), groups)
+        errors.append(seen + rarity * (1 - share) ** 2)
     return low, low + (high - low) * _RANGE_SHARES[np.argmin(errors, axis=0)]
 
 
@@ -310,7 +298,3 @@ def _refitted(sums: Sums, rectified: bool) -> Sums:
         if index + 1 < len(terms):
             parts[index] = terms[index].sums()
     return sums._replace(terms=terms)
-
-
-def _compact(matrix: sparse.sparray) -> ops.Weights:
-    return matrix.toarray() if 4 * matrix.nnz > np.prod(matrix.shape) else matrix.tocsr()

@@ -16,9 +16,9 @@ import srm
 from srm._network import weights as ops
 from srm.relu import levels
 from srm.relu.graph import Maximum, Unit, sources_of
+from srm.relu.halves import without_leaks
 from srm.relu.units import Units, read_units
 from srm.support.checks import Array
-from srm_hardware.errors import ExportError
 from srm_hardware.lowering.leak import charge, steps_to_charge
 from srm_hardware.lowering.ramps import Settings, Signal, WeightedSum, add_ramp
 from srm_hardware.lowering.wiring import Wiring
@@ -41,7 +41,7 @@ def lower(
     top_weight: int,
 ) -> Program:
     """Return the program for a converted model, calibrated on input spike times."""
-    units = read_units(model)
+    units = without_leaks(read_units(model), [decoder.population for decoder in model.decoders])
     affine = [node for node in units.nodes.values() if isinstance(node, Unit)]
     fan_in = max([1, *(sum(ops.fan_in(weights) for _, weights in unit.terms) for unit in affine)])
     # Longer windows leave fewer of v's bits for the weights. Here the two errors balance.
@@ -61,7 +61,8 @@ class _Lowering:
         self.units = units
         self.values = values  # of each unit so far, on the calibration samples
         self.settings = settings
-        sizes = {name: model.network.populations[name].n for name in [*values, *units.nodes]}
+        sizes = {name: own.shape[1] for name, own in values.items()}
+        sizes |= {name: node.size for name, node in units.nodes.items()}
         self.groups = levels.sharing_groups(units, sizes)
         self.readers = Counter(name for node in units.nodes.values() for name in sources_of(node))
         self.wiring = Wiring(sizes)
@@ -105,8 +106,8 @@ class _Lowering:
     def _decoder(self, decoder: srm.Decoder) -> srm.Decoder:
         name = decoder.population
         origin, gain = self.units.codes[name]
-        if self.signals[name].mix is not None or name not in self.wiring.layers:
-            # A decoder reads one layer, so an input or a leaky ReLU is first copied into one.
+        if name not in self.wiring.layers:
+            # A decoder reads one layer, so an input is first copied into one.
             size = self.values[name].shape[1]
             copy = self.wiring.fresh(f"{name}.out")
             self.groups[copy] = np.arange(size)
@@ -124,8 +125,6 @@ class _Lowering:
 
     def _maximum(self, name: str, node: Maximum) -> Signal:
         source = self.signals[node.source]
-        if source.mix is not None:
-            raise ExportError(f"{name!r} pools leaky ReLUs, which Loihi cannot; pool before them")
         self._gate(name, source.layer, node.members, opens=source.last - source.steps, closes=None)
         leaders = node.members.indices[node.members.indptr[:-1]]
         return Signal(
@@ -152,17 +151,9 @@ class _Lowering:
     def _unit(self, name: str, unit: Unit) -> Signal:
         z = unit.before(self.values)
         groups = self.groups[name]
-        mix = None
         self.values[name] = unit.activate(z)
-        terms = [self._term(source, weights) for source, weights in unit.terms]
-        linear = bool(np.all(unit.slope == 1))
-        if not linear and np.any(unit.slope):  # a leaky ReLU is relu(z) − slope·relu(−z)
-            same = sparse.eye_array(z.shape[1], format="csr")
-            mix = sparse.hstack([same, -same * unit.slope], format="csr")
-            both = sparse.vstack([same, -same], format="csr")
-            terms = [(signal, _tidy(both @ ops.to_sparse(weights))) for signal, weights in terms]
-            z = np.hstack([z, -z])
-            groups = np.append(groups, groups + groups.max() + 1)
+        terms = [(self.signals[source], weights) for source, weights in unit.terms]
+        linear = unit.kind == "sum"
         steps = self.settings.steps if self.readers[name] else self.settings.output_steps
         # Fine-tuning leaves four rows: each neuron's low, high, scale and value of a weight of 1.
         tuned: Any = getattr(self.model.windows.get(name), "levels", None)
@@ -170,7 +161,7 @@ class _Lowering:
         low, high = tuned[:2] if is_tuned else levels.unit_range(z, groups, steps, linear)
         scale = (high - low) / steps
         tuned_unit = tuned[3] if is_tuned and np.allclose(tuned[2], scale) else None
-        bias = np.append(unit.bias, -unit.bias)[: len(groups)] - low
+        bias = unit.bias - low
         bias += sum(ops.multiply(weights, signal.offset) for signal, weights in terms)
         wanted = WeightedSum(
             terms=terms,
@@ -194,12 +185,7 @@ class _Lowering:
             offset=low,
             scale=ramp.scale,
             levels=ramp.levels,
-            mix=mix,
         )
-
-    def _term(self, source: str, weights: ops.Weights) -> tuple[Signal, ops.Weights]:
-        signal = self.signals[source]
-        return signal, weights if signal.mix is None else _tidy(ops.to_sparse(weights) @ signal.mix)
 
 
 def _straightened(signal: Signal) -> tuple[float, float]:
@@ -212,8 +198,3 @@ def _straightened(signal: Signal) -> tuple[float, float]:
         return 0.0, (earliness @ seen) / (earliness @ earliness)
     slope, offset = np.polyfit(earliness, seen, 1)
     return offset, slope
-
-
-def _tidy(matrix: sparse.sparray) -> ops.Weights:
-    """Store a matrix dense if over a quarter of it is filled."""
-    return matrix.toarray() if 4 * matrix.nnz > np.prod(matrix.shape) else matrix.tocsr()

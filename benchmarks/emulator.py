@@ -40,7 +40,7 @@ def accuracy(board, name, source, model, calibration, x, labels, allowed_losses)
     theirs = percent(source_scores(source, x))
     peer = "source in PyTorch" if isinstance(source, torch.nn.Module) else "source in ONNX Runtime"
     for steps, loss in zip((64, 16), allowed_losses, strict=True):
-        ours = percent(hw.quantize(model, calibration, steps)(x))
+        ours = percent(hw.quantize(model, calibration, steps, decision="argmax")(x))
         goal = (f"≥ {theirs - loss:.2f}", ours >= theirs - loss) if loss else ()
         work = f"{name}, accuracy at {steps} steps"
         board.note(work, f"{ours:.2f}%", *goal, peer=peer, theirs=f"{theirs:.2f}%")

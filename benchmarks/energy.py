@@ -25,7 +25,7 @@ import corpus
 
 ALLOWED_LOSS = 0.3  # points of accuracy
 TARGETS = {None: 1.0, "graded": 0.5}  # by code: shares of the plain rate code's energy
-PLAIN_STEPS = (2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+MOST_PLAIN_STEPS = 512
 MNIST_MODELS = "mnist_zoo_cntk", "mnist_keras_maxpool", "mnist_20x40"
 CHUNK = 2000
 
@@ -44,12 +44,11 @@ class Task(NamedTuple):
 def plain_baseline(task, least_accuracy):
     """Return the plain rate code's fewest steps that are accurate enough, with its figures."""
     chunks = np.array_split(task.x, -(-len(task.x) // CHUNK))
-    for steps in PLAIN_STEPS:
-        runs = [plain_rate_code(task.model, task.calibration, own, steps) for own in chunks]
+    codes = [plain_rate_code(task.model, task.calibration, own) for own in chunks]
+    for steps, runs in enumerate(zip(*codes, strict=True), start=1):
         accuracy = task.accuracy(np.concatenate([outputs for outputs, _ in runs]))
-        if accuracy >= least_accuracy:
-            break
-    return steps, accuracy, np.mean([energy for _, energy in runs])
+        if accuracy >= least_accuracy or steps == MOST_PLAIN_STEPS:
+            return steps, accuracy, np.mean([energy for _, energy in runs])
 
 
 def compare(board, name, task):

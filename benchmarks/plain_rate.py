@@ -6,6 +6,8 @@ no delay between layers, outputs that are read from the voltage, and pooling tha
 largest running count.
 """
 
+import itertools
+
 import numpy as np
 
 from srm._network import weights as ops
@@ -15,8 +17,8 @@ from srm.relu.units import read_units
 SYNAPTIC_OPERATION, ACTIVE_UPDATE = 23.6e-12, 81e-12  # joules, as in the deployment report
 
 
-def plain_rate_code(model, calibration, x, steps):
-    """Return the outputs before any softmax, and the joules per sample."""
+def plain_rate_code(model, calibration, x):
+    """After each step, yield the outputs before any softmax, and the joules per sample so far."""
     units = read_units(model)
     typical = units.values(model.encode(calibration))
     scales = {name: np.abs(values).max() for name, values in typical.items()}
@@ -30,6 +32,7 @@ def plain_rate_code(model, calibration, x, steps):
     voltages = dict.fromkeys(typical, 0.5)
     counts = dict.fromkeys(typical, 0.0)
     operations = total = 0.0
+    neurons = sum(typical[name].shape[1] for name in units.nodes)
 
     def integrate(name, drive):
         voltages[name] = voltages[name] + drive / scales[name]
@@ -37,7 +40,7 @@ def plain_rate_code(model, calibration, x, steps):
         voltages[name] -= fired
         return fired
 
-    for _ in range(steps):
+    for steps in itertools.count(1):
         spikes = {name: integrate(name, values) for name, values in inputs.items()}
         for name, node in units.nodes.items():
             if isinstance(node, Maximum):
@@ -52,5 +55,5 @@ def plain_rate_code(model, calibration, x, steps):
                 total += drive
             else:
                 spikes[name] = integrate(name, drive)
-    neurons = sum(typical[name].shape[1] for name in units.nodes)
-    return total / steps, operations / len(x) * SYNAPTIC_OPERATION + neurons * steps * ACTIVE_UPDATE
+        updates = neurons * steps
+        yield total / steps, operations / len(x) * SYNAPTIC_OPERATION + updates * ACTIVE_UPDATE

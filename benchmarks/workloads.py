@@ -204,6 +204,7 @@ FEATURES = {
         lambda: connect.by_probability(count(10_000, size), 5000, 0.02, seed=0)
     ),
     "quantize": with_model(lambda model, x, **_: hw.quantize(model, x, 64)),
+    "quantize, searching": with_model(lambda model, x, **_: hw.quantize(model, x, tolerance=0.5)),
     "emulate": with_model(lambda program, x, **_: program(x, 1)),
     "report": with_model(lambda program, model, x, **_: hw.report(program, model, x, 1)),
     "to_lava": with_model(lambda program, path, **_: hw.to_lava(program, path)),
@@ -244,14 +245,14 @@ def command(line):
 COMMANDS = {
     f"srm {line.split()[0]}{', CSV' * ('x.csv' in line)}": command(line)
     for line in (
-        "convert net.onnx --calibration x.npy --force",
+        "convert net.onnx --calibration x.npy --steps 64 --force",
         "verify model.srm net.onnx x.npy",
         "run model.srm x.npy -o y.npy --force",
         "run model.srm x.csv -o y.csv --force",
         "info model.srm x.npy",
         "simulate cells.srm --duration 200 -o spikes.csv --force",
-        "export model.srm --to lava --calibration x.npy --force",
-        "report model.srm x.npy",
+        "export model.srm --to lava --calibration x.npy --steps 64 --force",
+        "report model.srm x.npy --steps 64 --no-compare",
         "regions model.srm --through plane.npy --box 0 {reach}",
     )
 }

@@ -7,8 +7,8 @@ from srm_converters import convert
 
 train_x, train_y, x, labels = load_digits()
 model = convert(trained_relu_network(train_x, train_y), input_range=(0, 1))
-program = hw.quantize(model, train_x[:1000], steps=16)
-print(hw.report(program, model, x))
+program = hw.quantize(model, train_x[:1000], decision="argmax")
+print(hw.report(program, model, x, decision="argmax"))
 hw.sweep(model, train_x[:1000], x, labels).plot().savefig("sweep.png")
 
 exported = hw.to_lava(program, "digits.pyz")
@@ -21,4 +21,4 @@ print(f"Accuracy: {exact:.1%} exact, {rounded:.1%} on the emulator")
 
 assert (outputs == program(x[:3])).all(), "Lava and the emulator agree to the last bit"
 assert exact > 0.9
-assert rounded > exact - 0.01, "rounding to 16 steps costs less than a point"
+assert rounded > exact - 0.01, "rounding costs less than a point"

@@ -17,13 +17,12 @@ _STEPS = {
     "rate": (2, 3, 4, 5, 7, 11, 15, 23, 31, 47, 63, 127, 255),
     "graded": (2, 3, 4, 6, 8, 16, 32, 64, 128, 256, 1024, 4096),
 }
-# Some hundred samples measure a share of 2% roughly, and the cheapest of many tries is often a
-# lucky one. So a safe program still passes if its errors are larger by these factors.
+# The cheapest of many tries is often a lucky one, so a safe program passes with a margin.
 _ERROR_MARGIN = 1.25
-_DECISION_MARGIN = 2.0
-# A model is surest of the samples that it was trained on, so their decisions hide small errors.
-# Errors this much larger reach them, and may change this many times the share that is allowed.
-_WIDE_MARGIN, _WIDE_ALLOWANCE = 4.0, 2.5
+# Few samples lie near a boundary between classes, least of all those that a model was trained on.
+# Magnified errors reach more of them, and may change a little more than the share that is allowed.
+_MAGNIFICATION = 4.0
+_ALLOWANCE = 1.5
 
 
 class Choice(NamedTuple):
@@ -79,7 +78,7 @@ class Search:
                 return
             before = figures
             # Errors fall about as 1 / steps, so this skips only steps that are far too few.
-            strain = min(min(t.strain, _DECISION_MARGIN * t.fidelity.excess) for t in trials)
+            strain = min(min(t.strain, 2 * t.fidelity.excess) for t in trials)
             least_steps = min(steps * math.sqrt(min(strain, 16)), _STEPS[code][-1])
 
     def _try_inputs(self, code: str, steps: int) -> list[Trial]:
@@ -119,13 +118,10 @@ class Search:
             emulation = program.emulate(self.samples)
         judge, outputs = self.judge, emulation.outputs
         fidelity = judge.fidelity(outputs)
-        disagreements = [
-            fidelity.disagreement,
-            judge.magnified_disagreement(outputs, _DECISION_MARGIN),
-            judge.magnified_disagreement(outputs, _WIDE_MARGIN) / _WIDE_ALLOWANCE,
-        ]
+        magnified = judge.magnified_disagreement(outputs, _MAGNIFICATION)
         cautious = fidelity._replace(
-            error=_ERROR_MARGIN * fidelity.error, disagreement=max(disagreements)
+            error=_ERROR_MARGIN * fidelity.error,
+            disagreement=max(fidelity.disagreement, magnified / _ALLOWANCE),
         )
         return Trial(
             choice=choice,

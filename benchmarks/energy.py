@@ -48,7 +48,8 @@ def plain_baseline(task, least_accuracy):
     for steps, runs in enumerate(zip(*codes, strict=True), start=1):
         accuracy = task.accuracy(np.concatenate([outputs for outputs, _ in runs]))
         if accuracy >= least_accuracy or steps == MOST_PLAIN_STEPS:
-            return steps, accuracy, np.mean([energy for _, energy in runs])
+            break
+    return steps, accuracy, np.mean([energy for _, energy in runs])
 
 
 def compare(board, name, task):
@@ -74,7 +75,7 @@ def compare(board, name, task):
             ours=f"{energy * 1e6:.3g} µJ",
             peer=peer,
             theirs=f"{plain * 1e6:.3g} µJ",
-            ratio=f"{energy / plain:.2f}x the energy",
+            ratio=f"{energy / plain:.2g}x the energy",
             notes=f"{program.code}, {report.steps} steps, {accuracy:.2f}% against {exact:.2f}%",
             target="; ".join(goals) if task.has_targets else "",
         )

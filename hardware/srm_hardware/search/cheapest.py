@@ -19,6 +19,7 @@ _STEPS = {
 }
 # The cheapest of many tries is often a lucky one, so a safe program passes with a margin.
 _ERROR_MARGIN = 1.25
+_DECISION_MARGIN = 2.0
 # Few samples lie near a boundary between classes, least of all those that a model was trained on.
 # Magnified errors reach more of them, and may change a little more than the share that is allowed.
 _MAGNIFICATION = 4.0
@@ -78,7 +79,7 @@ class Search:
                 return
             before = figures
             # Errors fall about as 1 / steps, so this skips only steps that are far too few.
-            strain = min(min(t.strain, 2 * t.fidelity.excess) for t in trials)
+            strain = min(min(t.strain, _DECISION_MARGIN * t.fidelity.excess) for t in trials)
             least_steps = min(steps * math.sqrt(min(strain, 16)), _STEPS[code][-1])
 
     def _try_inputs(self, code: str, steps: int) -> list[Trial]:
@@ -121,7 +122,7 @@ class Search:
         magnified = judge.magnified_disagreement(outputs, _MAGNIFICATION)
         cautious = fidelity._replace(
             error=_ERROR_MARGIN * fidelity.error,
-            disagreement=max(fidelity.disagreement, magnified / _ALLOWANCE),
+            disagreement=max(_DECISION_MARGIN * fidelity.disagreement, magnified / _ALLOWANCE),
         )
         return Trial(
             choice=choice,

@@ -100,6 +100,12 @@ def test_long_windows_and_large_offsets_stay_accurate():
     assert relative_error(convert(source, input_range=(999, 1000)), x + 999.0, 64) < 0.1
 
 
+def test_the_leak_does_not_spoil_a_long_output_window():
+    model, x = programs.converted("deep")
+    error = hw.quantize(model, x, 64, output_steps=4096)(x) - model(x)
+    assert np.abs(error).mean() < 0.06 * model(x).std(axis=0).mean()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_sources_that_cancel_do_not_fire_a_ramp_early(seed):
     torch.manual_seed(seed)

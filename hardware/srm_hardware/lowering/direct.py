@@ -95,9 +95,8 @@ def lower(
     )
     if leaky or not program.ports:
         return program
-    return replace(
-        program, **_coding_fields(thing, _measured_timing(program, exact), start, period)
-    )
+    timing = _measured_timing(program, exact)
+    return replace(program, **_coding_fields(thing, timing, start, period))
 
 
 def _measured_timing(program: Program, exact: Mapping[str, Array]) -> dict[str, Timing]:

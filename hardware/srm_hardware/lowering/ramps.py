@@ -51,10 +51,13 @@ class Signal(NamedTuple):
     levels: Array  # (samples, neurons) on the calibration samples
 
 
+Terms = list[tuple[Signal, ops.Weights]]
+
+
 class WeightedSum(NamedTuple):
     """What a ramp is to compute. Values count from that of level 0."""
 
-    terms: list[tuple[Signal, ops.Weights]]
+    terms: Terms
     bias: Array
     exact: Array  # (samples, neurons) its values on the calibration samples
     scale: Array  # the value of one level that would just cover its range
@@ -104,11 +107,11 @@ def add_ramp(wiring: Wiring, name: str, wanted: WeightedSum, settings: Settings)
     least_unit = np.maximum(_least_unit(wanted, per_level, settings), reach / ceiling)
     peaks = [ops.row_peaks(weights) / settings.top_weight for weights in per_level]
     unit = levels.group_max(np.max([least_unit, *peaks], axis=0), wanted.groups)
-    is_tuned = False
-    if wanted.tuned_unit is not None and np.all(unit < _TUNED_SLACK * wanted.tuned_unit):
-        unit, is_tuned = wanted.tuned_unit, True
+    tuned_unit = 0.0 if wanted.tuned_unit is None else wanted.tuned_unit
+    is_tuned = unit < _TUNED_SLACK * tuned_unit
+    unit = np.where(is_tuned, tuned_unit, unit)
     scale = np.maximum(wanted.scale, unit)
-    slope = scale / unit if is_tuned else np.floor(scale / unit * (1 + 2.0**-20))
+    slope = np.where(is_tuned, scale / unit, np.floor(scale / unit * (1 + 2.0**-20)))
     stride = _stride(settings.top_weight, room=(unit / least_unit).min())
 
     terms = []
@@ -122,21 +125,18 @@ def add_ramp(wiring: Wiring, name: str, wanted: WeightedSum, settings: Settings)
     slope *= stride
     errors = (wanted.exact - wanted.bias) * (slope / scale) - sums
     bias = wanted.bias * slope / scale + _mean_error(wanted, errors)
-    if is_tuned:  # as in tuning: a whole number, less a quarter so that ties round down
-        bias = stride * (np.rint(bias / stride) - 0.25)
-
+    # Tuning has taken the bias for a whole number, less a quarter so that ties round down.
+    bias = np.where(is_tuned, stride * (np.rint(bias / stride) - 0.25), bias)
     earliness = steps_to_charge(np.clip((sums + bias) / slope, 0, charge(steps)))
 
     highest = (reach * slope / scale).max() + _STEADY_CURRENT * lead**2
     threshold = int(np.clip(highest, ceiling // 16, ceiling))
     threshold = max(threshold, int(slope.max() * (steps + 1)))
     course = _Course(threshold=threshold, bias=bias, slope=slope, steps=steps)
-    lift = np.rint(course.voltage(0) / charge(lead))
-    lifted = _lifted(terms, lift, range(end - lead, end), wanted.groups)
-    usual = int(np.average(earliness, weights=(earliness > 0) + 1e-9))
-    wiring.pulse(name, end - lead, lift)
-    for step, weights in _rising_pulses(course, *lifted, exact_at=steps - usual).items():
-        wiring.pulse(name, end + step, weights)
+    usual = int(np.average(earliness, weights=(earliness > 0) + 1e-9))  # of the active neurons
+    pulses = _clock_pulses(course, terms, range(end - lead, end), wanted.groups, steps - usual)
+    for step, weights in pulses.items():
+        wiring.pulse(name, step, weights)
     wiring.layers[name] = Layer(
         size=len(slope), threshold=threshold, current_decay=LEAST_DECAY, first=end + 1, slope=slope
     )
@@ -155,9 +155,7 @@ def _rounded(weights: ops.Weights, top_weight: int, stride: int) -> ops.Weights:
     return ops.transform(weights, lambda own: stride * np.rint(own).clip(-top_weight, top_weight))
 
 
-def _lifted(
-    terms: list[tuple[Signal, ops.Weights]], lift: Array, window: range, groups: Array
-) -> tuple[Array, Array]:
+def _lifted(terms: Terms, lift: Array, window: range, groups: Array) -> tuple[Array, Array]:
     """Return the current and voltage that the clock's `lift` has given by the end of the window.
 
     What the chip's rounding takes depends on the other spikes, so it is measured on some samples.
@@ -183,15 +181,17 @@ def _lifted(
     return levels.group_mean(current, groups), levels.group_mean(voltage, groups)
 
 
-def _rising_pulses(
-    course: _Course, current: Array, voltage: Array, exact_at: int
+def _clock_pulses(
+    course: _Course, terms: Terms, window: range, groups: Array, exact_at: int
 ) -> dict[int, Array]:
-    """Return the clock's weights that set a lifted neuron on its course, and then stop it.
+    """Return the clock's weights, by step, that keep a ramp on its course.
 
-    Their steps count from the end of the inputs' window. Rounding bends the course a little, so the
-    voltage is made exact at one step.
+    They lift it during the inputs' `window`, let it rise, and stop it. Rounding bends the course a
+    little, so the voltage is made exact at one step of the rise.
     """
-    steps = course.steps
+    steps, end = course.steps, window.stop
+    lift = np.rint(course.voltage(0) / charge(len(window)))
+    current, voltage = _lifted(terms, lift, window, groups)
     rise = course.voltage(steps) - course.voltage(0)
     slope = rise / charge(steps)
     slope += (rise - coast(slope, steps)[1]) / charge(steps)
@@ -199,7 +199,8 @@ def _rising_pulses(
     slope = current * KEEP + kick
     shortfall = course.voltage(exact_at) - voltage - coast(slope, exact_at)[1]
     remainder = np.rint(shortfall / KEEP**exact_at)
-    return {-1: remainder, 0: kick - remainder, steps: -np.ceil(coast(slope, steps)[0])}
+    brake = -np.ceil(coast(slope, steps)[0])
+    return {window.start: lift, end - 1: remainder, end: kick - remainder, end + steps: brake}
 
 
 def _reach(wanted: WeightedSum, per_level: list[ops.Weights]) -> Array:

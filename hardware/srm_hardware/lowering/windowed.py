@@ -28,7 +28,7 @@ from srm_hardware.programs.program import Layer, Port, Program
 _GATE = 100  # a gate's least threshold: more than the stray spikes that can reach it
 # Over longer windows, the current's leak costs more accuracy than the finer steps gain.
 _MOST_STEPS = 128
-_MOST_OUTPUT_STEPS = 256  # unless the caller asks for more
+_MOST_OUTPUT_STEPS = 256
 _STRAIGHT_STEPS = 64  # up to which the leak bends the levels by at most an eighth of a step
 
 
@@ -46,7 +46,7 @@ def lower(
     fan_in = max([1, *(sum(ops.fan_in(weights) for _, weights in unit.terms) for unit in affine)])
     # Longer windows leave fewer of v's bits for the weights. Here the two errors balance.
     steps = min(steps, max(int(2 * MAX_THRESHOLD**0.5 / fan_in**0.25), 64), _MOST_STEPS)
-    output_steps = output_steps or min(4 * steps, _MOST_OUTPUT_STEPS)
+    output_steps = min(output_steps or 4 * steps, _MOST_OUTPUT_STEPS)
     settings = Settings(steps=steps, output_steps=output_steps, top_weight=top_weight)
     return _Lowering(model, units, units.values(times), settings).program()
 

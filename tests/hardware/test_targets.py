@@ -61,7 +61,7 @@ def assert_equal_to_emulator(exported, x):
     else:
         assert listed(exported.spikes(x, timeout=300)) == listed(program.spikes(x))
     assert np.ptp(program(x), axis=0).any()
-    np.testing.assert_allclose(exported.run(x, timeout=300), program(x), rtol=1e-12)
+    np.testing.assert_array_equal(exported.run(x, timeout=300), program(x))
 
 
 @needs_lava
@@ -134,7 +134,7 @@ def test_a_lava_export_runs_by_itself(code, tmp_path):
     hw.to_lava(program, tmp_path / "network.pyz")
     np.save(tmp_path / "x.npy", x)
     subprocess.run([sys.executable, "network.pyz", "x.npy", "y.npz"], cwd=tmp_path, check=True)
-    np.testing.assert_allclose(np.load(tmp_path / "y.npz")["output0"], program(x), rtol=1e-12)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["output0"], program(x))
 
 
 def test_netx_refuses_before_writing(tmp_path):

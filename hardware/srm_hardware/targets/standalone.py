@@ -92,12 +92,19 @@ def decode(output: dict[str, Any], results: Any) -> Any:
     else:
         spikes = np.reshape(results, (*results.shape[:2], -1))[..., neurons]
         numbers = np.where(spikes.any(axis=1), spikes.argmax(axis=1) + 1, np.inf)
-    values = ((numbers - output["origin"]) / output["gain"]).reshape(-1, *output["shape"])
-    if output["head"] in ("softmax", "log_softmax"):
-        axes = tuple(axis + 1 for axis in output["axes"])
-        values = values - np.logaddexp.reduce(values, axes, keepdims=True)
-    heads: Any = {"softmax": np.exp, "tanh": np.tanh, "sigmoid": lambda v: 1 / (1 + np.exp(-v))}
-    return heads.get(output["head"], np.asarray)(values)
+    values = (numbers - output["origin"]) / output["gain"]
+    if output["head"]:
+        values = _head(output, values.reshape(len(values), *(output["shape"] or [1])))
+    return values.reshape(len(values), *output["shape"])
+
+
+def _head(output: dict[str, Any], values: Any) -> Any:
+    """Apply an output's last function with the same calls as srm-sim, so that every bit agrees."""
+    from scipy import special
+
+    if "softmax" in output["head"]:
+        return getattr(special, output["head"])(values, tuple(axis + 1 for axis in output["axes"]))
+    return {"tanh": np.tanh, "sigmoid": special.expit}[output["head"]](values)
 
 
 def import_lava() -> None:

@@ -42,6 +42,14 @@ def test_a_converted_program(kind, code, reader, path):
     assert_same_but_for_rounding(nir_readers.outputs(reader, path, x)[0], program(x), model(x))
 
 
+def test_long_ramps_make_up_for_loihis_rounding(path):
+    model, x = programs.converted("leaky")
+    program = hw.quantize(model, x, 64, code="latency")
+    hw.to_nir(program, path)
+    given = nir_readers.outputs("snntorch", path, x)[0]
+    assert np.linalg.norm(given - model(x)) < 1.1 * np.linalg.norm(program(x) - model(x))
+
+
 @every_reader
 def test_a_program_with_delays_and_neurons_that_fire_once(reader, path):
     program, x = programs.program("single")[0], programs.single_spike_network()[1][:100]

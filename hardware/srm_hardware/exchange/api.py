@@ -21,10 +21,11 @@ def to_nir(
 
     A `Network` is not quantised. Its times are multiplied by `unit` (1e-3 turns ms into seconds),
     and `dt` is the simulator's step in its own unit: by default, what becomes 1e-4. A `Program`
-    takes neither, since `quantize` has set its step.
+    takes neither, since `quantize` has set its step. snnTorch and Norse both run the graph at a
+    step of 1e-4 seconds. It has one Input and one Output, which `metadata["coding"]` describes.
 
     Args:
-        thing: A `Program` or a `Network`.
+        thing: A `Program` in the latency or the rate code, or a `Network`.
         path: The file to write.
         dt: The step of the simulator that will read a network.
         unit: The network's unit of time, in seconds.
@@ -92,7 +93,7 @@ def from_nir(source: Any, dt: float | None = None) -> srm.Network:
 
 
 def to_snntorch(program: Program) -> Any:
-    """Return a `torch.nn.Module` of snnTorch neurons, which is called as the program is.
+    """Return a `torch.nn.Module` of snnTorch neurons, which gives what the program gives.
 
     Args:
         program: What `quantize` returned.

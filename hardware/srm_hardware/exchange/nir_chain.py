@@ -57,12 +57,15 @@ class Chain:
         """Add an edge that takes one step."""
         self._others.append((source, earlier))
 
-    def finish(self, source: str, metadata: dict[str, Any]) -> Any:
-        """Add the Output, and return the `nir.NIRGraph`."""
-        shape = self.shape(source)
-        if source != self.last:  # snnTorch does not add up the edges into an Output
-            source = self.add("sum", passing(shape), [source])
-        self.add("output", nir.Output(np.array(shape)), [source])
+    def finish(self, sources: Sequence[str], metadata: dict[str, Any]) -> Any:
+        """Add an Output of the sum of `sources`, and return the `nir.NIRGraph`.
+
+        A Flatten node takes the sum, as snnTorch's Output cannot. It also makes Rockpool refuse the
+        graph, which that reader would run with other equations and no error.
+        """
+        shape = self.shape(sources[0])
+        total = self.add("sum", passing(shape), sources)
+        self.add("output", nir.Output(np.array(shape)), [total])
         return nir.NIRGraph(self.nodes, self._in_order + self._others, metadata=metadata)
 
 

@@ -84,8 +84,6 @@ class Graph:
         for name, size in sizes.items():
             places = sparse.eye_array(total, size, k=-starts[name], format="csr")
             parts.append(self._add_matrix(name, places, "the output", may_pass=True))
-        if len(parts) > 1:
-            parts = [self.chain.add("outputs", passing((total,)), parts)]
         for output in coding["outputs"]:
             first = starts[output["name"]]
             output["neurons"] = list(range(first, first + sizes[output["name"]]))
@@ -93,7 +91,7 @@ class Graph:
         coding["first_lines"] = first_lines(self.circuit.lines)
         if self.images.shapes:
             coding["lines"] = self.images.lines().tolist()
-        return self.chain.finish(parts[0], {"dt": self.circuit.step, "coding": json.dumps(coding)})
+        return self.chain.finish(parts, {"dt": self.circuit.step, "coding": json.dumps(coding)})
 
     def _is_plain(self, name: str) -> bool:
         """Whether a layer does without the onset and without delays, which are vectors."""

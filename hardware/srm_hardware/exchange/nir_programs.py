@@ -1,6 +1,7 @@
 """A program as a NIR graph."""
 
 import graphlib
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,8 @@ from srm_hardware.exchange.nir_neurons import ENDLESS, STEP, Cells
 from srm_hardware.programs.coding import coding_of
 from srm_hardware.programs.fields import UNITY, WEIGHT_UNIT
 from srm_hardware.programs.program import Layer, Program
+
+_ROUNDING_INTERVAL = 32  # the most steps between two corrections of a rising ramp
 
 
 def program_to_nir(program: Program) -> Any:
@@ -119,6 +122,8 @@ def _shifted_pulses(program: Program, name: str, depths: Mapping[str, int]) -> d
     is known, and two more pulses make up for it.
     """
     pulses = list(program.pulses(name).items())
+    if np.any(program.layers[name].slope):
+        pulses += _rounding_pulses(program, name)
     for p in (p for p in program.feeds(name) if p.source in program.zero_steps):
         zero = program.zero_steps[p.source]
         sums = ops.row_sums(p.weights)
@@ -127,6 +132,36 @@ def _shifted_pulses(program: Program, name: str, depths: Mapping[str, int]) -> d
     for step, weights in pulses:
         shifted[step + 1 - depths[name]] = shifted.get(step + 1 - depths[name], 0) + weights
     return {step: weights for step, weights in shifted.items() if weights.any()}
+
+
+def _rounding_pulses(program: Program, name: str) -> list[tuple[int, Any]]:
+    """Return small pulses that take from a ramp what Loihi's rounding does.
+
+    Loihi's current is followed for sources at level 0. Each pulse evens out v by the next one.
+    """
+    layer = program.layers[name]
+    keep = 1 - layer.current_decay / UNITY
+    arrivals = program.pulses(name)
+    steps = sorted({*arrivals, *range(layer.first, max(arrivals), _ROUNDING_INTERVAL)})
+    for p in program.feeds(name):
+        zero = program.zero_steps[p.source]
+        arrivals[zero] = arrivals.get(zero, 0) + ops.row_sums(p.weights)
+    current = surplus_u = np.zeros(layer.size)  # a surplus is what NIR has over Loihi
+    pulses = []
+    for first, following in itertools.pairwise(steps):
+        surplus_v = 0.0
+        for step in range(first, following):
+            rounded_off, current = np.modf(current * keep)
+            if step < layer.first:  # other levels give other currents, so take the mean
+                rounded_off = np.sign(current) / 2
+            current = current + WEIGHT_UNIT * arrivals.get(step, 0)
+            surplus_u = surplus_u * keep + rounded_off / WEIGHT_UNIT
+            surplus_v = surplus_v + surplus_u
+        decays = keep ** np.arange(following - first)
+        weights = -surplus_v / decays.sum()
+        surplus_u = surplus_u + weights * decays[-1]
+        pulses.append((first, weights))
+    return pulses
 
 
 def _retimed(program: Program, p: srm.Projection, depths: Mapping[str, int]) -> srm.Projection:

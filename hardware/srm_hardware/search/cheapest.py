@@ -24,6 +24,7 @@ _DECISION_MARGIN = 2.0
 # Magnified errors reach more of them, and may change a little more than the share that is allowed.
 _MAGNIFICATION = 4.0
 _ALLOWANCE = 1.5
+_TIE = 1.15  # energy is only estimated, so within this factor the more faithful program wins
 
 
 class Choice(NamedTuple):
@@ -50,13 +51,13 @@ class Trial(NamedTuple):
 
 
 class Search:
-    """Keeps the cheapest program that passes with a margin, and the most faithful of all."""
+    """Keeps the programs that pass with a margin, and the most faithful of all."""
 
     def __init__(self, build: Callable[[Choice], Program], judge: Judge, samples: Batches) -> None:
         self.build = build
         self.judge = judge
         self.samples = samples
-        self.cheapest: Trial | None = None
+        self.safe: list[Trial] = []
         self.closest: Trial | None = None
         self.refusals: list[ExportError] = []
 
@@ -64,9 +65,11 @@ class Search:
         """Return the cheapest safe program, or else the most faithful, which may fail."""
         for code in codes:
             self._climb(code, least_steps)
-        if not (best := self.cheapest or self.closest):
+        if self.closest is None:
             raise self.refusals[0]
-        return best
+        least = min((trial.energy for trial in self.safe), default=0)
+        tied = [trial for trial in self.safe if trial.energy <= _TIE * least]
+        return min(tied, key=_distance, default=self.closest)
 
     def _climb(self, code: str, least_steps: float) -> None:
         """Try ever more steps, until they cost more than a safe program, or change nothing."""
@@ -87,7 +90,7 @@ class Search:
         divisors = (1,) if code == "latency" else (1, 2, 4)
         levels = {max(math.ceil(steps / divisor), 2) for divisor in divisors}
         # Without a safe program, begin with the likeliest; with one, begin with the cheapest.
-        descending = self.cheapest is None
+        descending = not self.safe
         trials = []
         for input_steps in sorted(levels, reverse=descending):
             if not (trial := self._try(Choice(code, steps, input_steps))):
@@ -99,7 +102,7 @@ class Search:
 
     def _is_beaten(self, trial: Trial) -> bool:
         """Whether anything that costs more than this trial is of no use."""
-        return self.cheapest is not None and trial.energy >= self.cheapest.energy
+        return any(trial.energy >= safe.energy for safe in self.safe)
 
     def _try(self, choice: Choice) -> Trial | None:
         try:
@@ -108,8 +111,8 @@ class Search:
             self.refusals.append(refusal)
             return None
         trial = self._measure(choice, program)
-        if trial.strain <= 1 and not self._is_beaten(trial):
-            self.cheapest = trial
+        if trial.strain <= 1:
+            self.safe.append(trial)
         if self.closest is None or _distance(trial) < _distance(self.closest):
             self.closest = trial
         return trial

@@ -45,6 +45,13 @@ def cuba_node(cells: Cells, shape: Shape, step: float) -> Any:
     def each(values: Any) -> Any:
         return np.full(cells.size, values, np.float64).reshape(shape)
 
+    notes = {
+        "rest": each(cells.drive * cells.tau_mem),
+        "initial": each(cells.initial),
+        "fires_once": int(cells.fires_once),
+        "jumps": int(cells.jumps),
+        "slack": min(cells.slack, 0.0),  # a raised threshold is right for `from_nir` too
+    }
     return nir.CubaLIF(
         tau_syn=each(cells.tau_syn * step),
         tau_mem=each(cells.tau_mem * step),
@@ -53,13 +60,7 @@ def cuba_node(cells: Cells, shape: Shape, step: float) -> Any:
         v_leak=each(0),
         v_reset=each(0),
         v_threshold=each(cells.threshold + cells.slack),
-        metadata={
-            "rest": each(cells.drive * cells.tau_mem),
-            "initial": each(cells.initial),
-            "fires_once": int(cells.fires_once),
-            "jumps": int(cells.jumps),
-            "slack": min(cells.slack, 0.0),  # a raised threshold is the right one here as well
-        },
+        metadata={key: value for key, value in notes.items() if np.any(value)},
     )
 
 

@@ -137,6 +137,15 @@ def test_a_lava_export_runs_by_itself(code, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "y.npz")["output0"], program(x))
 
 
+@pytest.mark.parametrize("code", ["rate", "graded"])
+def test_pixels_that_never_change_leave_netx_its_convolutions(code, tmp_path):
+    model, x = programs.converted("conv")
+    x = x.copy()
+    x[:, :, :3] = 0.4
+    exported = hw.to_netx(hw.quantize(model, x, 8, code=code), tmp_path / "network.net")
+    assert [layer["type"] for layer in exported.fields].count("conv") == 2
+
+
 def test_netx_refuses_before_writing(tmp_path):
     with pytest.raises(hw.ExportError, match=r"chain.*relu2"):
         hw.to_netx(programs.program("residual")[0], tmp_path / "network.net")

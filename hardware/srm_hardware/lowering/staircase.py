@@ -66,6 +66,7 @@ class Sums(NamedTuple):
     terms: list[Term]
     wanted: Array  # (samples, neurons)
     groups: Array  # labels of the neurons that must share a scale
+    bias: Array  # the model's own part of `wanted`
 
     @property
     def last_input(self) -> int:
@@ -204,7 +205,7 @@ class Staircase(ABC):
         z, groups, terms = unit.before(self.values), self.groups[name], self._terms(unit)
         linear = unit.kind == "sum"
         low, high = _least_error_range(z, groups, self.steps, linear)
-        sums = _refitted(Sums(terms, z - low, groups), rectified=not linear)
+        sums = _refitted(Sums(terms, z - low, groups, unit.bias - low), rectified=not linear)
         return self.add_layer(name, sums, high - low)._replace(offset=low)
 
     def round_weights(self, sums: Sums, unit: Array, counted: Array) -> Rounded:
@@ -214,7 +215,7 @@ class Staircase(ABC):
             scaled = ops.scale_rows(weights, 1 / unit)
             terms.append(Term(source, fitting.rounded(scaled, source.levels, self.top_weight)))
         total = sum((term.sums() for term in terms), np.zeros(sums.wanted.shape))
-        return Rounded(terms, total, _bias(sums, terms, sums.wanted / unit - total, counted))
+        return Rounded(terms, total, _bias(sums, terms, unit, total, counted))
 
     def finest_unit(self, sums: Sums) -> Array:
         """Return the least value of a weight of 1 at which each neuron's weights fit."""
@@ -228,7 +229,7 @@ class Staircase(ABC):
             unit = Unit([(name, sparse.eye_array(size, format="csr"))], np.zeros(size), 1.0)
         layer = name if name not in self.signals else self.wiring.fresh(f"{name}.out")
         z = unit.before(self.values)
-        sums = _refitted(Sums(self._terms(unit), z, self.groups[name]), rectified=False)
+        sums = _refitted(Sums(self._terms(unit), z, self.groups[name], unit.bias), rectified=False)
         reach = sum((np.abs(term.sums()).max(axis=0) for term in sums.terms), np.zeros(z.shape[1]))
         scale = sums.largest(np.maximum(self.finest_unit(sums), reach / self.readout_range))
         whole = self.round_weights(sums, scale, np.ones(z.shape, bool))
@@ -273,16 +274,13 @@ def _least_error_range(z: Array, groups: Array, steps: int, linear: bool) -> tup
     return low, low + (high - low) * _RANGE_SHARES[np.argmin(errors, axis=0)]
 
 
-def _bias(sums: Sums, terms: list[Term], shortfall: Array, counted: Array) -> Array:
+def _bias(sums: Sums, terms: list[Term], unit: Array, total: Array, counted: Array) -> Array:
     """Return each neuron's mean shortfall. A group shares it, but for what padding leaves out."""
     # Where level 0 is not the value 0, a neuron at a padded border needs a bias of its own.
-    own = np.zeros(len(sums.groups))
+    own = sums.bias / unit
     for source, weights in terms:
         own += ops.multiply(weights, source.offset / source.scale)
-    varying = shortfall.mean(axis=0) - own
-    uneven = np.abs(varying - levels.group_mean(varying, sums.groups)) > 4 * shortfall.std(axis=0)
-    own += np.where(sums.largest(uneven) > 0, varying, 0.0)
-    return own + sums.mean(shortfall - own, counted)
+    return own + sums.mean(sums.wanted / unit - total - own, counted)
 
 
 def _refitted(sums: Sums, rectified: bool) -> Sums:

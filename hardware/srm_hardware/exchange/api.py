@@ -7,7 +7,6 @@ from srm.errors import require
 from srm.support import checks
 from srm.support.writing import PathLike
 from srm_hardware.programs.program import Program, as_program
-from srm_hardware.targets.hdf5 import write_hdf5
 
 
 def to_nir(
@@ -45,6 +44,7 @@ def to_nir(
     from srm_hardware.exchange.nir_networks import network_to_nir
     from srm_hardware.exchange.nir_neurons import STEP
     from srm_hardware.exchange.nir_programs import program_to_nir
+    from srm_hardware.targets.hdf5 import write_hdf5
 
     unit = checks.number(unit, "unit", "finite and > 0")
     if isinstance(thing, srm.Network):

@@ -54,7 +54,8 @@ def quantize(
         tolerance: The limit of the error, as a share of the spread. With a `decision`, the share
             of decisions that may differ, by default 0.02.
         weight_bits: The bits of a weight, from 2 to 8.
-        output_steps: The steps of an output's window in the latency code; by default 4 × `steps`.
+        output_steps: The steps of an output's window in the latency code; by default 4 × `steps`,
+            and at most 256.
         dt: In place of `steps`, the length of a step in a network's unit of time.
 
     Returns:

@@ -2,6 +2,9 @@
 
 It counts operations, so its figures do not depend on the machine. All but the demo's network need
 the public models and samples in SRM_CORPUS. Name models as arguments to run only those.
+
+The two MLPerf models have only 100 CIFAR images, so their rows are rough. mlperf_vww puts almost
+all of them in one class, so even a constant answer agrees with it, and its baseline says little.
 """
 
 import os

@@ -180,9 +180,12 @@ def _add_layer(
         if p.source not in clocks
     ]
     threshold = _threshold(name, rule, relative, from_neurons, top_weight)
+    # For jumps, the field holds one less than the threshold, and must be at least 1.
+    unit = 2 if threshold == 1 and rule.keep_u == 0 else 1
+    levels, threshold = threshold, threshold * unit
     excitation = np.zeros(len(rule.threshold))
     for (projection, wait), weights in zip(incoming, relative, strict=True):
-        whole = ops.transform(weights, lambda values: np.rint(values * threshold))
+        whole = ops.transform(weights, lambda values: unit * np.rint(values * levels))
         excitation += ops.row_sums(ops.positive_part(whole))
         if projection.source in clocks:
             rounded = replace(projection, weights=whole)
@@ -235,7 +238,7 @@ def _threshold(
     weight_load = max([0, *(ops.row_peaks(weights).max() / top_weight for weights in from_neurons)])
     loads.append(min(weight_load, 8 * weakest / top_weight, 1))
     threshold = int(1 / max(loads))
-    if threshold <= (rule.keep_u == 0) or threshold * weakest < min(top_weight / 16, 2):
+    if threshold < 1 or threshold * weakest < min(top_weight / 16, 2):
         raise ExportError(
             f"the weights onto {name!r} are too small or too far apart, relative to the thresholds "
             "and the step, for Loihi's integers; split the population, or use a longer step"

@@ -8,6 +8,8 @@ LAVA := --no-deps --ignore-requires-python lava-nc==0.10.0 lava-dl==0.6.0 "astev
 NENGO := --no-deps --upgrade --target .venv/nengo nengo==4.1.0 nengo-loihi==1.1.0
 # Norse reads NIR files in the tests. It declares torchvision, which it does not need for that.
 NORSE := --no-deps norse==1.1.0
+# Imports are tested against these. They declare an old nir, chip drivers and data sets.
+SOURCES := --no-deps sinabs==3.1.3 pbr neurobench==2.3.0
 
 .PHONY: demo test lint docs bench
 
@@ -29,7 +31,7 @@ lint: .venv/dev.installed
 docs: .venv/dev.installed
 	$(BIN)/mkdocs build --strict --quiet
 
-BENCHMARKS ?= layers converted recurrent emulator energy regions learning features busy
+BENCHMARKS ?= layers converted imported recurrent emulator energy regions learning features busy
 bench: .venv/dev.installed
 	for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
@@ -40,4 +42,5 @@ bench: .venv/dev.installed
 	test $* != dev || $(BIN)/pip install -q $(LAVA)
 	test $* != dev || $(BIN)/pip install -q $(NENGO)
 	test $* != dev || $(BIN)/pip install -q $(NORSE)
+	test $* != dev || $(BIN)/pip install -q $(SOURCES)
 	touch $@

@@ -4,19 +4,22 @@ import importlib
 from typing import Any
 
 from srm import connect
+from srm._events.batches import simulate_batch
+from srm._events.metrics import metrics
 from srm._events.runs import Run
 from srm._events.simulator import Simulator, simulate
 from srm._events.sweeps import simulate_many
 from srm._model.coding import Decoder, Encoder
 from srm._model.files import load, save
 from srm._model.model import Model, Window
+from srm._network.cameras import read_events, stream_events
 from srm._network.convolution import Convolution
 from srm._network.network import Network
 from srm._network.projection import Projection
 from srm._network.spikes import Spikes
 from srm._single.batches import first_spikes
 from srm.errors import InputError, LimitError, MissingExtraError, SRMError, WindowError
-from srm.populations import LIF, Clock, Input, Neurons, Poisson, Population
+from srm.populations import LIF, Clock, Input, Neurons, Poisson, Population, Stepped
 from srm.responses import (
     Alpha,
     Delta,
@@ -58,15 +61,20 @@ __all__ = [
     "Simulator",
     "Spikes",
     "Step",
+    "Stepped",
     "Window",
     "WindowError",
     "connect",
     "count_regions",
     "first_spikes",
     "load",
+    "metrics",
+    "read_events",
     "save",
     "simulate",
+    "simulate_batch",
     "simulate_many",
+    "stream_events",
 ]
 
 

@@ -218,7 +218,7 @@ class DoubleExponential(Response):
 
 @dataclass(frozen=True)
 class Delta(Response):
-    """Onto `LIF` only: the potential jumps by the weight, unless the neuron is refractory.
+    """Onto `LIF` or `Stepped`: the potential jumps by the weight, unless the neuron is refractory.
 
     Example:
         >>> jump = srm.Projection("tick", "cell", [[1.5]], delays=1, response=srm.Delta())

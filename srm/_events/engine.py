@@ -16,7 +16,9 @@ from srm._events.tapes import skip_direct
 from srm._events.team import Team
 from srm._network.network import Network
 from srm._network.ordering import in_firing_order
+from srm._network.projection import Projection
 from srm.errors import LimitError, SRMError
+from srm.populations import Population
 from srm.support import checks
 from srm.support.checks import Array
 from srm.support.parallel import idle_cores, thread_count
@@ -41,19 +43,17 @@ class Engine:
         loops = in_firing_order(list(populations), projections)
         self.names = [name for loop in loops for name in loop]
         self.index_of = {name: index for index, name in enumerate(self.names)}
-        projections.sort(key=lambda projection: self.index_of[projection.target])
-        incoming = [Incoming.of(projection) for projection in projections]
-        shapes: dict[str, list] = {name: [] for name in simulated}
-        for own in incoming:
-            shapes[own.projection.target] += own.shapes
-        self.groups: dict[str, Group] = {
-            name: group_for(name, populations[name])(name, populations[name], shapes[name], start)
-            for name in simulated
-        }
+        onto: dict[str, list[Projection]] = {name: [] for name in self.names if name in simulated}
+        for projection in projections:
+            onto[projection.target].append(projection)
+        built = {name: _new_group(name, populations[name], onto[name], start) for name in onto}
+        self.groups: dict[str, Group] = {name: built[name][0] for name in simulated}
+        incoming = [own for _, routed in built.values() for own in routed]
         lookahead = _least_lag(own for own in incoming if own.projection.source in simulated)
         time_scale = min((group.time_scale for group in self.groups.values()), default=np.inf)
         workers = 1
-        if time_scale < np.inf and lookahead >= _LEAST_WINDOW * time_scale:
+        splits = all(group.splits for group in self.groups.values())
+        if splits and time_scale < np.inf and lookahead >= _LEAST_WINDOW * time_scale:
             synapse_count = sum(len(own.columns.neurons) for own in incoming)
             workers = _worker_count(threads, sum(simulated.values()), synapse_count)
         sizes = np.array([simulated.get(name, 0) for name in self.names])
@@ -189,6 +189,20 @@ class Engine:
         ports["tape_end"] = np.where(ports["stop_route"] > ports["first_route"], self.now, np.inf)
         if (ports["direct_route"] != NONE).any():
             skip_direct(traffic)
+
+
+def _new_group(
+    name: str, population: Population, projections: Sequence[Projection], start: float
+) -> tuple[Group, list[Incoming]]:
+    """Return a population's group, and the synapses onto it."""
+    kind = group_for(name, population)
+    incoming = [
+        Incoming.relayed(projection) if whole else Incoming.of(projection)
+        for projection, whole in zip(projections, kind.applies_itself(projections), strict=True)
+    ]
+    group = kind(name, population, [shape for own in incoming for shape in own.shapes], start)
+    group.projections = [own.projection for own in incoming for _ in own.shapes]
+    return group, incoming
 
 
 def _least_lag(incoming: Iterable[Incoming]) -> float:

@@ -1,4 +1,4 @@
-"""What one run records: chosen spikes, and samples of potentials."""
+"""The spikes that one run records."""
 
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -8,15 +8,13 @@ import numpy as np
 
 from srm._events.poisson import PoissonSource
 from srm._events.runs import Recording
-from srm._events.sources import by_population
-from srm._events.tables import Probes, Train
+from srm._events.tables import Train
 from srm._network.network import Network
 from srm._network.spikes import Spikes
-from srm.errors import InputError, LimitError
+from srm.errors import LimitError
 from srm.populations import Population
 from srm.support import checks
 from srm.support.checks import Array
-from srm.support.rounding import earliest, latest
 
 
 class SpikeRecorder:
@@ -37,6 +35,11 @@ class SpikeRecorder:
                 chosen = checks.selection(chosen, f"the neurons to record in {name!r}", size)
                 self.neurons[name] = np.unique(chosen)
                 self._masks[name] = np.bincount(chosen, minlength=size) > 0
+
+    @property
+    def names(self) -> list[str]:
+        """The populations that are recorded."""
+        return list(self._parts)
 
     def add(self, trains: Mapping[str, Train], simulated: bool) -> None:
         """Keep a copy of what is wanted of some spikes."""
@@ -99,44 +102,3 @@ def _redraw(
             "run a Simulator in chunks, or raise max_spikes"
         )
     return _joined(parts, stop)
-
-
-class Sampling:
-    """The potentials that one run samples."""
-
-    def __init__(self, network: Network, potentials: Any, times: Any) -> None:
-        self.times = np.atleast_1d(checks.constant(times, "sample_times"))
-        if self.times.ndim > 1:
-            raise InputError(f"sample_times must be a flat list, not shape {self.times.shape}")
-        self.neurons: dict[str, Array] = {}
-        for name, chosen in by_population(potentials, "potentials").items():
-            population = network.population(name)
-            if not population.receives_spikes:
-                raise InputError(f"{name!r} is {type(population).__name__}, which has no potential")
-            label = f"the neurons to sample in {name!r}"
-            self.neurons[name] = checks.selection(chosen, label, population.n)
-        if bool(self.neurons) != bool(len(self.times)):
-            raise InputError("to sample potentials, give both potentials and sample_times")
-        self._order = np.argsort(self.times, kind="stable")
-
-    def probes(self, index_of: Mapping[str, int], start: float, stop: float) -> Probes:
-        """Return room for the samples of a run from `start` to `stop`."""
-        times = self.times[self._order]
-        if len(times) and (times[0] < earliest(start) or times[-1] > latest(stop)):
-            raise InputError(f"sample_times must lie in this run, from {start!r} to {stop!r}")
-        counts = [len(neurons) for neurons in self.neurons.values()]
-        checks.memory(16 * len(times) * sum(counts), "these samples of potentials")
-        return Probes(
-            times=times,
-            groups=np.array([index_of[name] for name in self.neurons], np.int64).repeat(counts),
-            neurons=np.concatenate([np.zeros(0, np.int64), *self.neurons.values()]),
-            values=np.full((len(times), sum(counts)), np.nan),
-        )
-
-    def result(self, probes: Probes) -> dict[str, Array]:
-        """Return (times, neurons) potentials by population, in the order of the times given."""
-        if not self.neurons:
-            return {}
-        values = probes.values[np.argsort(self._order)]
-        ends = np.cumsum([len(neurons) for neurons in self.neurons.values()])
-        return dict(zip(self.neurons, np.hsplit(values, ends), strict=False))

@@ -30,7 +30,19 @@ class Incoming(NamedTuple):
 
     @classmethod
     def of(cls, projection: Projection) -> "Incoming":
-        starts, sources, weights, delays = _by_target(projection)
+        return cls._from_rows(projection, *_by_target(projection))
+
+    @classmethod
+    def relayed(cls, projection: Projection) -> "Incoming":
+        """Give each source one synapse, which only tells the target's group of its spikes."""
+        targets, sources = projection.weights.shape
+        rows = np.append(0, np.full(targets, sources)), np.arange(sources, dtype=np.int32)
+        return cls._from_rows(projection, *rows, np.ones(1), projection.stored_delays())
+
+    @classmethod
+    def _from_rows(
+        cls, projection: Projection, starts: Array, sources: Array, weights: Array, delays: Array
+    ) -> "Incoming":
         shapes: dict[tuple[float, bool], list[Term]] = {}
         for term in projection.response.terms():
             shapes.setdefault((term.onset, term.late), []).append(term)

@@ -48,6 +48,7 @@ class Run:
         potentials: By population, a (times, neurons) array sampled at `sample_times`.
         recorded: For a population of which only some neurons' spikes were kept, their indices.
         sampled: By population, the neuron that each column of its potentials belongs to.
+        readouts: For recorded `Stepped` neurons without a threshold, v as (steps, neurons).
 
     Example:
         >>> run = srm.simulate(srm.Network({"tick": srm.Clock([1, 3])}), duration=10)
@@ -63,6 +64,7 @@ class Run:
     potentials: Mapping[str, Array]
     recorded: Mapping[str, Array] = field(default_factory=dict)
     sampled: Mapping[str, Array] = field(default_factory=dict)
+    readouts: Mapping[str, Array] = field(default_factory=dict)
 
     def neurons(self, name: str) -> Array:
         """Return the indices of a population's neurons whose spikes were recorded."""
@@ -70,6 +72,12 @@ class Run:
         if name not in self.spikes:
             raise InputError(f"the spikes of {name!r} were not recorded")
         return self.recorded[name] if name in self.recorded else np.arange(size)
+
+    def counts(self, name: str) -> Array:
+        """Return how often each recorded neuron of a population fired."""
+        recorded = self.neurons(name)
+        size = self.network.population(name).n
+        return np.bincount(self.spikes[name].neurons, minlength=size)[recorded]
 
     def rate(self, name: str) -> float:
         """Return a population's spikes per recorded neuron and unit of time."""

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from srm._events import checkpoints, migration
+from srm._events.analogue import split_inputs
 from srm._events.engine import Engine
-from srm._events.recording import Sampling, SpikeRecorder
+from srm._events.recording import SpikeRecorder
 from srm._events.runs import Run
+from srm._events.sampling import Sampling, readout_times
 from srm._events.scheduler import take_last_samples
 from srm._events.sources import Sources, by_population, input_spikes
 from srm._events.tables import Probes, Train
@@ -18,7 +20,13 @@ from srm._network.spikes import Spikes
 from srm.errors import InputError
 from srm.stimuli import Current
 from srm.support import checks
-from srm.support.parallel import Progress, check_progress, deferred_interrupt, thread_count
+from srm.support.parallel import (
+    Progress,
+    check_progress,
+    deferred_interrupt,
+    insistent_interrupt,
+    thread_count,
+)
 from srm.support.rounding import MAX_MAGNITUDE, add_delay, earliest, has_decimal
 from srm.support.writing import PathLike
 
@@ -100,6 +108,7 @@ class Simulator:
         Args:
             duration: How long to run.
             inputs: `Spikes` for `Input` populations. Those beyond this run are kept for the next.
+                Onto `Stepped` neurons, a `Current` gives analogue values in place of spikes.
             until: The time to run to, in place of `duration`.
             currents: A `Current` or a constant, by population. Each step holds until the next,
                 also in later runs, and joins the steps that are still to come.
@@ -117,10 +126,13 @@ class Simulator:
         check_progress(progress)
         start, stop = self.time, self._end_of(duration, until)
         recorder = SpikeRecorder(self.network, record, max_spikes)
-        sampling = Sampling(self.network, potentials, sample_times)
+        readouts = readout_times(self.network, recorder.names, start, stop)
+        sampling = Sampling(self.network, potentials, sample_times, readouts)
         probes = sampling.probes(self._engine.index_of, start, stop)
+        inputs, currents = split_inputs(self.network, inputs, currents)
         trains = input_spikes(self.network, inputs)
-        self._engine.prepare(probes)  # before Ctrl-C is held back, since it may compile
+        with insistent_interrupt():  # Ctrl-C is not held back yet, since this may compile
+            self._engine.prepare(probes)
         self._sources.add(trains, currents, start)
         with deferred_interrupt() as interrupts, self._engine.team:
             self._failed = True
@@ -137,6 +149,7 @@ class Simulator:
                 potentials=sampling.result(probes),
                 recorded=recorder.neurons,
                 sampled=sampling.neurons,
+                readouts=sampling.readouts(probes, recorder.neurons),
             )
             self.interrupted = run if interrupts or error else None
         if error:
@@ -259,7 +272,7 @@ def simulate(
 ) -> Run:
     """Simulate any network exactly, from time 0 up to, but not at, `duration`.
 
-    A network without `LIF` or `Poisson` may also have events before time 0.
+    A network of only `Neurons`, inputs and clocks may also have events before time 0.
 
     Args:
         network: The network.
@@ -284,10 +297,11 @@ def simulate(
     if duration is None or "until" in options:
         raise InputError("simulate needs a duration")
     stop = checks.number(duration, "duration", "finite and ≥ 0")
+    inputs, options["currents"] = split_inputs(network, inputs, options.get("currents"))
     trains = input_spikes(network, inputs)
     currents = by_population(options.get("currents"), "currents")
-    _check_not_all_beyond(trains, "spike of", stop)
-    _check_not_all_beyond(currents, "step of the current into", stop)
+    check_not_all_beyond(trains, "spike of", stop)
+    check_not_all_beyond(currents, "step of the current into", stop)
     start = 0.0
     if all(population.silent_until_driven for population in network.populations.values()):
         start = _earliest_event(network, [*trains.values(), *currents.values()])
@@ -297,7 +311,8 @@ def simulate(
     return Simulator(network, seed, threads, start).run(None, trains, until=stop, **options)
 
 
-def _check_not_all_beyond(signals: Mapping[str, Any], what: str, stop: float) -> None:
+def check_not_all_beyond(signals: Mapping[str, Any], what: str, stop: float) -> None:
+    """Refuse an input that begins after the run, which mostly means another unit of time."""
     for name, signal in signals.items():
         if isinstance(signal, Spikes | Current) and len(signal.times) and signal.times[0] >= stop:
             raise InputError(

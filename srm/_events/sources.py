@@ -85,7 +85,7 @@ class Sources:
         shape = current.values.shape
         if not population.receives_spikes or shape[1:] not in ((), (1,), (population.n,)):
             raise InputError(
-                "a current needs LIF or Neurons, and at each step one value or one per neuron; "
+                "a current needs simulated neurons, and at each step one value or one per neuron; "
                 f"{name!r} is {population}, and the values have shape {shape}"
             )
         times = _from_now(current.times, f"a step of the current into {name!r}", now)

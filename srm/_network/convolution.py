@@ -30,7 +30,8 @@ class Convolution:
     """PyTorch's convolution, in any number of dimensions, as (targets, sources) weights.
 
     Neurons are numbered as the flattened input and output are, unless the last three arguments say
-    otherwise. `first_spikes` and files keep the one shared kernel; `simulate` lists every synapse.
+    otherwise. `first_spikes` and files keep the one shared kernel; `simulate` lists every synapse,
+    except onto `Stepped` neurons.
 
     Args:
         kernel: An array of shape (out channels, in channels / groups, *size).

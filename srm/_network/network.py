@@ -62,7 +62,7 @@ class Network:
         if not target.receives_spikes:
             raise InputError(f"{projection.label}: {type(target).__name__} cannot receive spikes")
         if not target.takes_jumps and has_impulse(projection.response):
-            raise InputError(f"{projection.label}: only LIF takes Delta; for Neurons, use Step")
+            raise InputError(f"{projection.label}: Neurons do not take Delta; use Step")
         if not projection.names_response and not isinstance(target, Neurons):
             raise InputError(
                 f"{projection.label}: name the response onto {type(target).__name__}, such as "

@@ -6,5 +6,6 @@ from srm.populations.input import Input
 from srm.populations.lif import LIF
 from srm.populations.poisson import Poisson
 from srm.populations.spike_response import Neurons
+from srm.populations.stepped import Stepped
 
-__all__ = ["LIF", "MAX_NEURONS", "Clock", "Input", "Neurons", "Poisson", "Population"]
+__all__ = ["LIF", "MAX_NEURONS", "Clock", "Input", "Neurons", "Poisson", "Population", "Stepped"]

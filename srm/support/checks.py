@@ -19,6 +19,7 @@ RULES: dict[str, Callable[[Any], Any]] = {
     "finite": np.isfinite,
     "finite and > 0": lambda x: np.isfinite(x) & (x > 0),
     "finite and ≥ 0": lambda x: np.isfinite(x) & (x >= 0),
+    "from 0 to 1": lambda x: (x >= 0) & (x <= 1),
     "> 0": lambda x: x > 0,
     "≥ 0": lambda x: x >= 0,
     "finite or inf": lambda x: x > -np.inf,

@@ -48,6 +48,27 @@ def idle_cores() -> int:
 
 
 @contextmanager
+def insistent_interrupt() -> Iterator[None]:
+    """Repeat a Ctrl-C that Python drops because it fell into a finaliser or a callback of LLVM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = sys.unraisablehook
+
+    def repeat(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGINT]).start()
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = repeat
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+
+
+@contextmanager
 def deferred_interrupt() -> Iterator[list[Any]]:
     """Hold Ctrl-C back until the block ends. The list that this yields then has an entry."""
     caught: list[Any] = []

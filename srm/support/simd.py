@@ -27,6 +27,7 @@ def _has_avx512() -> bool:
 # Two registers on x86, four on Arm. Six vectors then fill most of the register file.
 LANES = 16 if _has_avx512() else 8
 
+RUN = 8  # values that `add_run` adds
 ORDERS = 8  # of `pair_polynomial`
 _LLVM_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 Vector = Any
@@ -200,6 +201,24 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
         builder.store(builder.fadd(builder.load(address, align=8), pair), address, align=8)
 
     return types.void(array, index, types.float64, types.float64), emit
+
+
+@emitter
+def add_run(_: Any, array: Any, index: Any, source: Any, start: Any, factor: Any) -> Any:
+    """Add `factor` times `RUN` values of `source` to those of `array`, from these flat indices."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        place = _address(context, builder, signature, args, RUN)
+        read = _address(context, builder, types.void(source, start), args[2:], RUN)
+        run = ir.VectorType(ir.DoubleType(), RUN)
+        place, read = (builder.bitcast(own, run.as_pointer()) for own in (place, read))
+        factors = run(ir.Undefined)
+        for k in range(RUN):
+            factors = builder.insert_element(factors, args[4], ir.IntType(32)(k))
+        added = builder.fmul(factors, builder.load(read, align=8))
+        builder.store(builder.fadd(builder.load(place, align=8), added), place, align=8)
+
+    return types.void(array, index, source, start, types.float64), emit
 
 
 @emitter

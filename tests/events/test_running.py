@@ -17,6 +17,7 @@ from mixed import INPUTS, busy_network, joined
 
 import srm
 from srm._events import scheduler
+from srm.support.parallel import insistent_interrupt
 
 
 @pytest.mark.parametrize("least_delay", [0.5, 0.0])
@@ -103,6 +104,21 @@ simulator.run(20)"""
         child.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in child.stderr.read()
     assert not list(tmp_path.rglob("scheduler.advance*"))  # it ended before that was compiled
+
+
+def test_a_ctrl_c_that_falls_into_a_finaliser_is_repeated():
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), insistent_interrupt():
+            Interrupted()
+            for _ in range(500):
+                time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def test_a_small_population_takes_little_memory():

@@ -101,3 +101,9 @@ def test_vectors_compute_as_arrays_do():
     np.testing.assert_allclose(out[3, :3], [1 + a[2], 1 + x[5], 1])
     assert (count, lowest) == ((a < b).sum(), (a < b).argmax())
     np.testing.assert_allclose(pair, np.polyval(x[: 2 * simd.ORDERS].reshape(-1, 2), 0.3))
+
+
+def test_a_run_of_values_is_added():
+    x, out = np.arange(20.0), np.ones(12)
+    numba.njit(lambda out, x: simd.add_run(out, 1, x, 3, 0.5))(out, x)
+    assert out.tolist() == [1, *(1 + 0.5 * x[3 : 3 + simd.RUN]), 1, 1, 1]

@@ -8,6 +8,7 @@ import numpy as np
 
 from srm._events.groups import driver
 from srm._events.tables import Traffic
+from srm._network.projection import Projection
 from srm.errors import InputError
 from srm.populations import Population
 from srm.responses import Term
@@ -33,6 +34,8 @@ class Group(ABC):
 
     time_scale = np.inf  # the shortest time in which a neuron changes much by itself
     first_review = np.inf  # when `driver.review` is first called
+    splits = True  # whether several workers can share it
+    projections: Sequence[Projection] = ()  # of each route
 
     def __init_subclass__(cls) -> None:
         if "model" in vars(cls):
@@ -50,6 +53,11 @@ class Group(ABC):
         self.cells["decimal"] = has_decimal(refractory)
         self.cells["free_at"] = self.cells["burst_start"] = -np.inf
         self.cells["due"] = np.inf
+
+    @classmethod
+    def applies_itself(cls, projections: Sequence[Projection]) -> list[bool]:
+        """Say whose weights the group applies itself. Their routes have one entry per source."""
+        return [False] * len(projections)
 
     @abstractmethod
     def build_tables(self, workers: int) -> Any:

@@ -1,0 +1,1 @@
+"""`Stepped` neurons. They are updated in blocks, and a block that cannot fire sleeps."""

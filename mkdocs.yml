@@ -12,7 +12,7 @@ plugins:
             heading_level: 3
 nav:
   - Start: index.md
-  - Guides: [converting.md, hardware.md, targets.md, nir.md, simulating.md, regions.md, training.md, scaling.md]
+  - Guides: [converting.md, importing.md, hardware.md, targets.md, nir.md, simulating.md, regions.md, training.md, scaling.md]
   - Reference: [model.md, constructions.md, loihi.md, command.md, api.md, formats.md, limits.md]
   - figures.md
   - Developing: [architecture.md, engine.md]

@@ -10,6 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+Reset = Annotated[
+    str | None, typer.Option(help="How the neurons of a .nir file reset, such as zero or subtract.")
+]
 SrmFile = Annotated[Path, typer.Argument(help="A .srm file.")]
 Samples = Annotated[Path, typer.Argument(help="Samples as .npy, .npz or CSV, one per row.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -49,11 +52,28 @@ def check_free(path: Path | None, force: bool) -> None:
         raise refuse(f"there is no folder {path.parent}")
 
 
+def load(path: Path, **choices: Any) -> Any:
+    """Load a .srm file, or import a .nir file. `choices` are options that only NIR takes."""
+    if is_nir(path):
+        import srm_hardware as hw
+
+        return hw.from_nir(path, **choices)
+    import srm
+
+    refuse_unused("without a .nir file", **choices)
+    return srm.load(path)
+
+
+def is_nir(path: Path) -> bool:
+    """Whether a file is named as a NIR graph."""
+    return path.suffix.lower() == ".nir"
+
+
 def load_model(path: Path) -> Any:
     """Load a file that must hold a Model."""
     import srm
 
-    model = srm.load(path)
+    model = load(path)
     if not isinstance(model, srm.Model):
         raise refuse(f"{path} holds a Network; this command needs a Model, as `srm convert` makes")
     return model

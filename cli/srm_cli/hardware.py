@@ -12,11 +12,14 @@ from srm_cli.console import (
     Force,
     Json,
     Picture,
+    Reset,
     Samples,
     SrmFile,
     Threads,
     check_free,
     check_picture,
+    is_nir,
+    load,
     print_json,
     progress_bar,
     refuse,
@@ -69,6 +72,7 @@ def export(
     tolerance: Tolerance = None,
     weight_bits: Bits = None,
     dt: Annotated[float | None, typer.Option(help="A Network's step of time.")] = None,
+    reset: Reset = None,
     force: Force = False,
     *,
     reading: SampleOptions,
@@ -88,12 +92,13 @@ def export(
         checks.number(dt, "--dt", "finite and > 0")
     output = output or file.with_suffix(_SUFFIXES[to])
     check_free(output, force)
-    thing: Any = srm.load(file)
-    is_leaky = bool(getattr(thing, "network", thing).names(srm.LIF))
+    thing = load(file, reset=reset, **({"dt": dt} if is_nir(file) else {}))
+    dt = None if is_nir(file) else dt
+    is_leaky = bool(getattr(thing, "network", thing).names(srm.LIF, srm.Stepped))
     if isinstance(thing, srm.Model) and not calibration and not is_leaky:
         raise refuse("a model needs --calibration, a file of typical samples")
     if is_leaky:
-        refuse_unused("on LIF neurons, whose time constants set the step", calibration=calibration)
+        refuse_unused("on LIF or Stepped neurons, which set the step", calibration=calibration)
     elif dt is not None:
         refuse_unused("with --dt, which sets the step", steps=steps)
     settings = _given(
@@ -147,13 +152,12 @@ def report(
     """
     import numpy as np
 
-    import srm
     import srm_hardware as hw
     from srm_cli.samples import read_for
 
     reading.check_used(samples, calibration)
     check_picture(picture, force)
-    model = srm.load(file)
+    model = load(file)
     x = read_for(model, samples, reading)
     if calibration:
         typical = read_for(model, calibration, reading)

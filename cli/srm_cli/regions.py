@@ -13,6 +13,7 @@ from srm_cli.console import (
     Threads,
     check_picture,
     cluster,
+    load,
     print_json,
     progress_bar,
     refuse,
@@ -100,7 +101,6 @@ def regions(
 
 def _open(file: Path) -> Any:
     """The regions of a converted model do not depend on the range that it was converted for."""
-    import srm
     from srm_converters import convert
 
-    return convert(file, input_range=(-1, 1)) if file.suffix.lower() == ".onnx" else srm.load(file)
+    return convert(file, input_range=(-1, 1)) if file.suffix.lower() == ".onnx" else load(file)

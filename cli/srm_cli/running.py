@@ -14,6 +14,7 @@ from srm_cli.console import (
     Threads,
     check_free,
     cluster,
+    load,
     print_json,
     progress_bar,
     refuse_unused,
@@ -47,7 +48,7 @@ def run(
     if scheduler:
         refuse_unused("with --scheduler", threads=threads)
     check_free(output, force)
-    thing = srm.load(file)
+    thing = load(file)
     names = _output_names(thing)
     files.check_output(output, len(names))
     x = files.read_for(thing, samples, reading)
@@ -108,7 +109,7 @@ def info(
     reading.check_used(samples)
     if not samples:
         refuse_unused("without a file of samples", threads=threads)
-    thing = load_model(file) if samples else srm.load(file)
+    thing = load_model(file) if samples else load(file)
     network = getattr(thing, "network", thing)
     facts = {
         "kind": type(thing).__name__,

@@ -9,12 +9,14 @@ from srm_cli.console import (
     Force,
     Json,
     Picture,
+    Reset,
     Scheduler,
     SrmFile,
     Threads,
     check_free,
     check_picture,
     cluster,
+    load,
     print_json,
     progress_bar,
     refuse,
@@ -28,8 +30,14 @@ def simulate(
     file: SrmFile,
     duration: Annotated[float, typer.Option(help="In the network's unit of time.")],
     spikes: Annotated[
-        Path | None, typer.Option("--input", help="CSV of input spikes: neuron, time.")
+        Path | None,
+        typer.Option("--input", help="Spikes as a CSV of neuron and time, or a file of events."),
     ] = None,
+    sensor: Annotated[
+        str | None, typer.Option(help="The events' polarities, height and width, as in 2,34,34.")
+    ] = None,
+    dt: Annotated[float | None, typer.Option(help="The step of a .nir file.")] = None,
+    reset: Reset = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="CSV of spikes.")] = None,
     record: Annotated[
         list[str] | None, typer.Option(help="A population to keep. Default: all but Poisson.")
@@ -44,12 +52,13 @@ def simulate(
     *,
     reading: SpikeOptions,
 ) -> None:
-    """Simulate any network in continuous time, and count or save its spikes."""
+    """Simulate any network, from a .srm or a .nir file, and count or save its spikes."""
     import srm
     from srm.support.text_tables import render
+    from srm_cli.event_files import holds_events, read_event_file
 
     if not spikes:
-        refuse_unused("without --input", **vars(reading))
+        refuse_unused("without --input", sensor=sensor, **vars(reading))
     if scheduler:
         refuse_unused("with --scheduler", threads=threads)
     paths = _for_each_seed(output, seed, seeds)
@@ -60,9 +69,13 @@ def simulate(
         check_picture(path, force)
     if output and output.suffix.lower() != ".csv":
         raise refuse(f"the output must be a .csv file, not {output}")
-    thing = srm.load(file)
+    thing = load(file, dt=dt, reset=reset)
     network, inputs = getattr(thing, "network", thing), {}
-    if spikes:
+    if spikes and holds_events(spikes):
+        refuse_unused("on a file of events", **vars(reading))
+        inputs = read_event_file(spikes, network, sensor)
+    elif spikes:
+        refuse_unused("on a table of spikes", sensor=sensor)
         from srm_cli.spike_tables import read_spikes  # pandas is slow to import
 
         inputs = read_spikes(spikes, network, reading)
@@ -80,11 +93,14 @@ def simulate(
         run.to_csv(path)
     for run, path in zip(runs, pictures, strict=False):
         save_picture(srm.plots.raster(run.spikes), path)
-    facts = [
+    facts: list[dict[str, Any]] = [
         {"seed": seed + k, "population": name, "spikes": len(train), "rate": run.rate(name)}
         for k, run in enumerate(runs)
         for name, train in run.spikes.items()
     ]
+    for fact in facts:
+        if (readout := runs[fact["seed"] - seed].readouts.get(fact["population"])) is not None:
+            fact["readout"] = readout
     if as_json:
         print_json(facts)
     else:
@@ -93,6 +109,8 @@ def simulate(
             for f in facts
         ]
         print(render(["population", "seed", "spikes", "per neuron and unit of time"], rows))
+        for name, readout in runs[0].readouts.items():
+            print(f"The readout {name!r}, summed over its steps: {readout.sum(axis=0).round(4)}")
 
 
 def _for_each_seed(path: Path | None, first: int, count: int) -> list[Path]:

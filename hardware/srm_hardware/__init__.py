@@ -5,9 +5,12 @@ from srm_hardware.errors import (
     FidelityError,
     FidelityWarning,
     OverflowWarning,
+    ResetWarning,
     RoundingWarning,
 )
-from srm_hardware.exchange.api import from_nir, to_nir, to_snntorch
+from srm_hardware.exchange.api import to_nir, to_snntorch
+from srm_hardware.exchange.reading.api import from_nir
+from srm_hardware.exchange.reading.verification import verify_import
 from srm_hardware.lowering.quantization import quantize
 from srm_hardware.programs.program import Program
 from srm_hardware.reports.deployment import report
@@ -21,6 +24,7 @@ __all__ = [
     "FidelityWarning",
     "OverflowWarning",
     "Program",
+    "ResetWarning",
     "RoundingWarning",
     "from_nir",
     "quantize",
@@ -32,4 +36,5 @@ __all__ = [
     "to_netx",
     "to_nir",
     "to_snntorch",
+    "verify_import",
 ]

@@ -21,3 +21,7 @@ class FidelityError(ExportError):
 
 class FidelityWarning(UserWarning):
     """A program was built as asked, but it fails its check, or could not be checked well."""
+
+
+class ResetWarning(UserWarning):
+    """A NIR graph may not state how the neurons that it was written from reset."""

@@ -170,3 +170,17 @@ print(len(recorder.buffer))
 """
     counts = [subprocess.check_output([sys.executable, "-c", program]) for _ in range(2)]
     assert int(counts[1]) == 0
+
+
+def test_nir_graphs_run_on_event_files(command):
+    nir = pytest.importorskip("nir")
+    cells = nir.IF(r=np.ones(1), v_threshold=np.ones(1))
+    nir.write("net.nir", nir.NIRGraph.from_list(nir.Linear(np.full((1, 8), 0.7)), cells))
+    np.savez("events.npz", t=1000 * np.arange(6) + 300, x=[0, 1] * 3, y=[1] * 6, p=[0] * 6)
+    np.save("raster.npy", np.eye(6, 8))
+    simulate = "simulate net.nir --dt 1e-3 --duration 6e-3 --json --input"
+    for options, count in [("events.npz --sensor 2,2,2", 3), ("raster.npy --reset subtract", 4)]:
+        assert json.loads(command(f"{simulate} {options}")[1])[-1]["spikes"] == count
+    assert "--sensor" in command(f"{simulate} events.npz")[0]
+    assert command("info net.nir")[0] == command("export net.nir --to lava")[0] == 0
+    assert Path("net.pyz").exists()

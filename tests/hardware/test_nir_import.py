@@ -44,20 +44,22 @@ def test_from_nir_composes_convolution_pooling_and_delay():
 def test_from_nir_bias_follows_the_equations():
     one = np.ones(1)
     cells = nir.CubaLIF(2 * one, 4 * one, 3 * one, 0 * one, 1 * one, w_in=0.5 * one)
-    net = hw.from_nir(nir.NIRGraph.from_list(nir.Affine(one[None], one), cells))
+    net = hw.from_nir(nir.NIRGraph.from_list(nir.Affine(one[None], one), cells), continuous=True)
     time = srm.simulate(net, {}, 20).spikes["cubalif"].times[0]
     assert 1.5 * (1 - 2 * np.exp(-time / 4) + np.exp(-time / 2)) == pytest.approx(1)
     with pytest.raises(srm.InputError, match=r"'li' \(LI\)"):
-        hw.from_nir(nir.NIRGraph.from_list(nir.LI(one, one, one)))
+        hw.from_nir(nir.NIRGraph.from_list(nir.LI(one, one, one)), continuous=True)
 
 
 def test_public_nir_files(corpus):
     reference = np.loadtxt(corpus / "nir/lif_exact.csv", delimiter=",")
     steps = np.flatnonzero(reference[:, 0])
-    net = hw.from_nir(corpus / "nir/lif_norse.nir")
-    run = srm.simulate(net, {"input": srm.Spikes(steps * 1e-4, 0 * steps)}, 0.1)
-    np.testing.assert_allclose(run.spikes["1"].times / 1e-4, [460, 510, 710, 760], atol=1)
-    for name in ("two_lif_neurons", "cnn_sinabs", "braille_noDelay_bias_zero"):
+    for continuous in (True, False):
+        net = hw.from_nir(corpus / "nir/lif_norse.nir", continuous=continuous)
+        run = srm.simulate(net, {"input": srm.Spikes(steps * 1e-4, 0 * steps)}, 0.1)
+        _, spikes = run.spikes.values()
+        np.testing.assert_allclose(spikes.times / 1e-4, [460, 510, 710, 760], atol=1)
+    for name in ("two_lif_neurons", "lif_rockpool"):
         assert hw.from_nir(corpus / f"nir/{name}.nir").synapse_count
 
 

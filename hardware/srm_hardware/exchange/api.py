@@ -48,7 +48,8 @@ def to_nir(
 
     unit = checks.number(unit, "unit", "finite and > 0")
     if isinstance(thing, srm.Network):
-        dt = STEP / unit if dt is None else dt
+        own = (cells.dt for cells in thing.populations.values() if isinstance(cells, srm.Stepped))
+        dt = next(own, STEP / unit) if dt is None else dt
         dt = checks.number(dt, "dt", "finite and > 0")
         graph = network_to_nir(thing.canonical(), dt, unit)
     else:
@@ -59,37 +60,6 @@ def to_nir(
     if path is not None:
         write_hdf5(path, lambda stream: nir.write(stream, graph))
     return graph
-
-
-def from_nir(source: Any, dt: float | None = None) -> srm.Network:
-    """Return the network of a NIR file or graph, in its unit of time, with its nodes' names.
-
-    `dt` is how long a spike's pulse lasts: by default what the file says, or else 1e-4, or 1 in a
-    graph without time constants.
-
-    Args:
-        source: A path, or a `nir.NIRGraph`.
-        dt: The length of a spike's pulse.
-
-    Returns:
-        A network of `Input` and `LIF` populations.
-
-    Example:
-        >>> import srm_hardware as hw
-        >>> wire = srm.Projection("in", "out", [[1.0]])
-        >>> net = srm.Network({"in": srm.Input(1), "out": srm.Neurons(1, 1.0)}, [wire])
-        >>> hw.from_nir(hw.to_nir(net)).names(srm.LIF)
-        ['out']
-    """
-    nir = require("nir", "hardware")
-    from srm_hardware.exchange.nir_import import from_graph
-
-    if not isinstance(source, nir.NIRGraph):
-        try:
-            source = nir.read(source)
-        except (OSError, ValueError, KeyError, TypeError, AssertionError) as error:
-            raise srm.InputError(f"cannot read {source} as a NIR graph: {error}") from error
-    return from_graph(source, dt if dt is None else checks.number(dt, "dt", "finite and > 0"))
 
 
 def to_snntorch(program: Program) -> Any:

@@ -13,6 +13,7 @@ from srm_hardware.exchange.nir_graph import Circuit, Graph
 from srm_hardware.exchange.nir_neurons import ENDLESS, Cells
 from srm_hardware.models import look_up, only_response
 from srm_hardware.programs.synapses import by_delay
+from srm_hardware.stepped_form import plain_form
 
 _TIE = 1e-6  # of the threshold: a jump right onto it fires, although readers fire only above it
 
@@ -26,6 +27,8 @@ class _Layer(NamedTuple):
 
 def network_to_nir(network: srm.Network, dt: float, unit: float) -> Any:
     """Return the graph. `dt` is the step in the network's time, which NIR gets times `unit`."""
+    is_stepped = bool(network.names(srm.Stepped))
+    network = plain_form(network, "NIR").network if is_stepped else network
     incoming = network.incoming()
     lines, layers = {}, {}
     for name, make_layer in look_up(_MODELS, network, "NIR").items():
@@ -49,7 +52,8 @@ def network_to_nir(network: srm.Network, dt: float, unit: float) -> Any:
         name: (network.populations[name].each("times") * unit).tolist()
         for name in network.names(srm.Clock)
     }
-    return Graph(circuit).finish({"clocks": clocks, "outputs": [{"name": n} for n in outputs]})
+    coding: dict[str, Any] = {"clocks": clocks, "outputs": [{"name": name} for name in outputs]}
+    return Graph(circuit).finish(coding | ({"stepped": True} if is_stepped else {}))
 
 
 def _in_steps(p: srm.Projection, gains: Any, dt: float) -> list[srm.Projection]:
@@ -120,6 +124,19 @@ def _single_spike_layer(
     return _Layer(cells, gains=(dt if is_ramp else 1) / population.each("threshold"))
 
 
+def _stepped_layer(
+    name: str, population: srm.Stepped, responses: set[srm.Response], dt: float
+) -> _Layer:
+    if abs(population.dt / dt - 1) > 1e-9:
+        raise ExportError(f"{name!r} has its own step, {population.dt:g}; leave out dt")
+    tau_syn, tau_mem = (
+        1 / np.maximum(1 - kept, 1 / ENDLESS)
+        for kept in (population.synaptic_decay, population.decay)
+    )
+    cells = Cells(population.n, tau_syn, tau_mem, 1.0, population.drift, population.initial)
+    return _Layer(cells, gains=np.ones(population.n))
+
+
 def _wrong_responses(name: str, responses: set[srm.Response]) -> ExportError:
     return ExportError(
         f"a NIR neuron has one response: Delta or Exponential for LIF, Linear() or Step for "
@@ -137,4 +154,5 @@ _MODELS: dict[type, Callable[..., _Layer] | None] = {
     srm.Clock: None,
     srm.LIF: _lif_layer,
     srm.Neurons: _single_spike_layer,
+    srm.Stepped: _stepped_layer,
 }

@@ -40,9 +40,8 @@ class Builder:
         self.converted = isinstance(source, srm.Model) and is_converted(source)
         self.output_steps = checked_steps(output_steps, "output_steps")
         self.dt = None if dt is None else checks.number(dt, "dt", "finite and > 0")
-        self.weight_bits = checks.integer(weight_bits, "weight_bits", 2)
-        if self.weight_bits > 8:
-            raise srm.InputError(f"a weight has at most 8 bits, not {weight_bits}")
+        self.weight_bits = weight_bits
+        self.top_weight = largest_weight(weight_bits)
         self.codes = self._codes(code)
         if not self.converted:
             network = network.canonical()
@@ -73,7 +72,7 @@ class Builder:
 
     def program(self, choice: Choice, calibration: Batches | None) -> Program:
         """Fit a program to evenly spaced calibration samples, as many as are affordable."""
-        source, top_weight = self.source, 2 ** (self.weight_bits - 1) - 1
+        source, top_weight = self.source, self.top_weight
         times = None
         if calibration is not None:
             times = spike_times(source, at_most(calibration, self.most_samples))
@@ -89,6 +88,13 @@ class Builder:
         return windowed.lower(
             source, times, steps=choice.steps, output_steps=self.output_steps, top_weight=top_weight
         )
+
+
+def largest_weight(bits: int) -> int:
+    """Return the largest signed weight with that many bits."""
+    if (bits := checks.integer(bits, "weight_bits", 2)) > 8:
+        raise srm.InputError(f"a weight has at most 8 bits, not {bits}")
+    return 2 ** (bits - 1) - 1
 
 
 def checked_steps(steps: int | None, name: str) -> int | None:

@@ -8,17 +8,21 @@ import numpy as np
 import srm
 from srm.support.checks import Array, batch_size
 from srm_hardware.errors import FidelityError, FidelityWarning, OverflowWarning
-from srm_hardware.lowering.builder import Builder, checked_steps
+from srm_hardware.lowering import stepped
+from srm_hardware.lowering.builder import Builder, checked_steps, largest_weight
+from srm_hardware.programs.bundles import check_size
 from srm_hardware.programs.program import Program
 from srm_hardware.search import samples
 from srm_hardware.search.cheapest import Choice, Search, Trial
 from srm_hardware.search.fidelity import Criterion, Decision, Judge, class_numbers
+from srm_hardware.search.recordings import Recordings
 from srm_hardware.search.samples import Batches, at_most, exact_outputs, take
 
 STEPS = 64  # where there is no search
 LEAST_SAMPLES = 100  # from which half can be kept apart and still show something
 _SEARCHED_SAMPLES = 2000
 _CHECKED_SAMPLES = 256
+_NEEDS_SAMPLES = "decision and tolerance need calibration samples to be checked on"
 
 
 def quantize(
@@ -41,6 +45,9 @@ def quantize(
 
     With `steps` or `dt` there is no search, and a program that fails gives a `FidelityWarning`.
     Nor is there one for `LIF` neurons, which get 64 steps and need no calibration.
+
+    `Stepped` neurons keep their steps. Their calibration is a list of `Spikes`, on which the output
+    that fires most must agree.
 
     Args:
         model: A `Model` or a `Network`.
@@ -69,6 +76,16 @@ def quantize(
         >>> program([[0.0]]).round().tolist()
         [[1.0]]
     """
+    if isinstance(model, srm.Network) and model.names(srm.Stepped):
+        others = {"steps": steps, "code": code, "output_steps": output_steps, "dt": dt}
+        if given := [name for name, value in others.items() if value is not None]:
+            raise srm.InputError(f"Stepped neurons keep their own steps; leave out {given[0]}")
+        criterion = Criterion(model, decision, tolerance)
+        if decision is None and criterion.has_choice:
+            criterion = Criterion(model, "argmax", tolerance)
+        if calibration is None and (decision is not None or tolerance is not None):
+            raise srm.InputError(_NEEDS_SAMPLES)
+        return _stepped_program(criterion, calibration, weight_bits)
     builder = Builder(model, code=code, weight_bits=weight_bits, output_steps=output_steps, dt=dt)
     criterion = Criterion(model, decision, tolerance)
     steps = checked_steps(steps, "steps")
@@ -77,7 +94,7 @@ def quantize(
     choice = Choice(code or "latency", steps or STEPS, steps or STEPS)
     if calibration is None:
         if decision is not None or tolerance is not None:
-            raise srm.InputError("decision and tolerance need calibration samples to be checked on")
+            raise srm.InputError(_NEEDS_SAMPLES)
         return builder.program(choice, None)
     batches = samples.batches_of(model, calibration, "calibration")
     if steps is not None or dt is not None or samples.is_leaky(model):
@@ -100,6 +117,24 @@ def quantize(
         )
         warnings.warn(message, FidelityWarning, stacklevel=2)
     return best.program
+
+
+def _stepped_program(criterion: Criterion, calibration: Any, weight_bits: int) -> Program:
+    """Only the weights and decays are rounded, so there is nothing to search for."""
+    network: Any = criterion.source
+    top_weight = largest_weight(weight_bits)
+    check_size(network.projections)
+    if calibration is None:
+        return stepped.lower(network, 0.0, top_weight)
+    recordings = Recordings.of(network, calibration)
+    program = stepped.lower(network, recordings.duration, top_weight)
+    fidelity = recordings.fidelity(program, criterion)
+    if not fidelity.passes:
+        raise FidelityError(
+            f"with weights of {weight_bits} bits, {fidelity}. You can train with rounded weights, "
+            "raise the tolerance, or leave out the calibration to build the program all the same"
+        )
+    return program
 
 
 def best_trial(builder: Builder, criterion: Criterion, batches: Batches) -> Trial:

@@ -13,6 +13,7 @@ from srm._network.weights import stored
 from srm.support import checks
 from srm.support.checks import Array, batch_size
 from srm.support.parallel import Progress, run_in_chunks
+from srm.support.rounding import SAME_TIME
 from srm_hardware.programs import emulator, graded
 from srm_hardware.programs.fields import WEIGHT_UNIT, check_fields
 from srm_hardware.programs.kernel import TALLY
@@ -243,7 +244,7 @@ class Program:
         machine = self._machine
         origin, gain = min(self.timing.values())  # that of the inputs
         duration = checks.number(duration, "duration", "finite and ≥ 0")
-        count = int(origin + gain * duration)
+        count = int(max(self.timing.values()).origin + gain * duration)
         sizes = {name: size for name, size in self.lines.items() if name != self.clock_name}
         clock_lines = np.arange(machine.inputs - len(self.clock), machine.inputs)
         events = [np.c_[self.clock, clock_lines]]  # a row per spike: its step and its line
@@ -264,10 +265,12 @@ class Program:
         steps, lines = np.vstack(events).astype(np.int32).T
         result = machine.run(steps[None], count, lines=lines, every_spike=True)
         emulator.Emulation.of([], list(self.layers), [result.tally])  # warns of overflows
-        return {
-            name: srm.Spikes((train.times - self.timing[name].origin) / gain, train.neurons)
-            for name, train in result.spikes.items()
-        }
+        spikes = {}
+        for name, train in result.spikes.items():
+            times = (train.times - self.timing[name].origin) / gain
+            kept = times < duration * (1 - SAME_TIME)
+            spikes[name] = srm.Spikes(times[kept], train.neurons[kept])
+        return spikes
 
     def pulses(self, target: str) -> dict[int, Array]:
         """Return the weights from the clock onto a layer, by step."""

@@ -66,7 +66,7 @@ class Criterion:
             raise srm.InputError(
                 f"decision is 'argmax', 'argmin' or a function of outputs, not {self.decision!r}"
             )
-        if is_named and self._has_times and not self._has_choice:
+        if is_named and self._has_times and not self.has_choice:
             raise srm.InputError(f"{self.decision} needs several outputs; leave decision out")
         if self.tolerance is not None:
             tolerance = checks.number(self.tolerance, "tolerance", "finite and > 0")
@@ -79,7 +79,8 @@ class Criterion:
         return isinstance(self.source, srm.Network)
 
     @property
-    def _has_choice(self) -> bool:
+    def has_choice(self) -> bool:
+        """Whether any output has several values to choose among."""
         return any(np.prod(decoder.shape) > 1 for decoder in codings_of(self.source)[1])
 
     def limits(self) -> tuple[float | None, float | None]:
@@ -88,7 +89,7 @@ class Criterion:
             return None, self.tolerance or DISAGREEMENT_LIMIT
         error = self.tolerance or ERROR_LIMIT
         loosened = DISAGREEMENT_LIMIT * max(error / ERROR_LIMIT, 1)
-        return error, loosened if self._has_choice else None
+        return error, loosened if self.has_choice else None
 
     def decisions(self, outputs: Sequence[Array]) -> Array:
         """Return a row for each sample: the function's result, or each output's choice."""
@@ -108,9 +109,9 @@ class Criterion:
             values = output.reshape(count, -1)
             if values.shape[1] > 1:
                 columns.append(choose(values, axis=1))
-            elif self._has_times and not self._has_choice:
+            elif self._has_times and not self.has_choice:
                 columns.append(np.isfinite(values[:, 0]))
-            elif self.decision or not self._has_choice:  # a lone output chooses by its side
+            elif self.decision or not self.has_choice:  # a lone output chooses by its side
                 middle = np.full_like(values, 0.5 if decoder.head == "sigmoid" else 0.0)
                 columns.append(choose(np.hstack([middle, values]), axis=1))
         return np.stack(columns, axis=1)

@@ -1,0 +1,1 @@
+"""From a NIR graph to a network: its structure, its linear paths, and then its neurons."""

@@ -38,7 +38,8 @@ _KNOWN: WeakKeyDictionary[Projection, tuple[Sequence[Projection], Wiring]] = Wea
 
 def channels_of(projections: Sequence[Projection]) -> int:
     """Return the channels of the image that a group's cells form, with the channels last."""
-    images = (own.weights for own in projections if _is_plain_convolution(own))
+    acting = (own for own in projections if own.response.terms())  # the others have no route
+    images = (own.weights for own in acting if _is_plain_convolution(own))
     return next((len(image.kernel) for image in images), 1)  # type: ignore[union-attr]
 
 

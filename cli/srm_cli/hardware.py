@@ -4,7 +4,7 @@ import sys
 import warnings
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -28,17 +28,29 @@ from srm_cli.console import (
 )
 from srm_cli.file_options import SampleOptions
 
+
+class CodeName(StrEnum):
+    latency = "latency"
+    rate = "rate"
+    graded = "graded"
+
+
+class DecisionName(StrEnum):
+    argmax = "argmax"
+    argmin = "argmin"
+
+
 Calibration = Annotated[Path | None, typer.Option(help="Samples that set each neuron's range.")]
 Steps = Annotated[
     int | None, typer.Option(help="Steps per window. Default: the cheapest that keep the answers.")
 ]
 Bits = Annotated[int | None, typer.Option(help="Bits per weight. Default: 8.")]
 Code = Annotated[
-    Literal["latency", "rate", "graded"] | None,
+    CodeName | None,
     typer.Option(help="How values travel. Default: the cheaper of latency and rate."),
 ]
 Decision = Annotated[
-    Literal["argmax", "argmin"] | None,
+    DecisionName | None,
     typer.Option(help="Check only which output is the largest, or the smallest."),
 ]
 Tolerance = Annotated[
@@ -114,7 +126,8 @@ def export(
 
 
 def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
+    return {name: getattr(value, "value", value) for name, value in given.items()}
 
 
 def _quantize(thing: Any, calibration: Any, **settings: Any) -> Any:

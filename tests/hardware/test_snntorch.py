@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import programs
 import pytest
+import torch
 
 import srm
 import srm_hardware as hw
@@ -50,3 +51,18 @@ def test_samples_out_of_range_are_refused():
     program, x = programs.program("deep")
     with pytest.raises(srm.InputError, match="range"):
         hw.to_snntorch(program)(x + 5)
+
+
+def test_neurobench_counts_the_modules_operations():
+    pytest.importorskip("neurobench")
+    from neurobench.benchmarks import Benchmark
+    from neurobench.metrics.workload import SynapticOperations
+    from neurobench.models import TorchModel
+
+    program, x = programs.program("conv", "rate")
+    data = torch.utils.data.TensorDataset(torch.tensor(x), torch.zeros(len(x)))
+    loader = torch.utils.data.DataLoader(data, len(x))
+    model = TorchModel(hw.to_snntorch(program))
+    counted = Benchmark(model, loader, [], [], [[], [SynapticOperations]]).run(quiet=True)
+    arrivals = sum(program.emulate(x).arrivals.values()) / len(x)
+    assert counted["SynapticOperations"]["Effective_ACs"] == pytest.approx(arrivals, rel=0.05)

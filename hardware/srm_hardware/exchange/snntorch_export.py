@@ -40,7 +40,7 @@ class SnnTorchProgram(nn.Module):
             plain = is_plain_image(p.weights) and not np.ndim(p.delays)
             for delay, weights in ({p.delays: p.weights} if plain else by_delay(p)).items():
                 self.routes.append(_Route(p.source, p.target, int(delay)))
-                self.synapses.append(_Synapses(weights).to(torch.float64 if is_graded else None))
+                self.synapses.append(_synapses(weights).to(torch.float64 if is_graded else None))
 
     def forward(self, x: Any) -> Any:
         """Encode a batch, run it and decode the outputs."""
@@ -162,42 +162,41 @@ class _GradedNeurons(nn.Module):
         return spikes * v
 
 
-class _Synapses(nn.Module):
-    """A convolution, or a matrix that is stored sparse where that is faster."""
+def _synapses(weights: Any) -> nn.Module:
+    """Return torch's own layers where they fit, since tools such as NeuroBench count only those."""
+    if isinstance(weights, srm.Convolution):
+        channels, inputs, *size = weights.kernel.shape
+        geometry = weights.stride, [before for before, _ in weights.padding], weights.dilation
+        layer = nn.utils.skip_init(
+            nn.Conv2d, inputs * weights.groups, channels, size, *geometry, weights.groups, False
+        )
+        layer.weight = nn.Parameter(torch.tensor(weights.kernel).float(), requires_grad=False)
+        return nn.Sequential(nn.Unflatten(1, weights.input_shape), layer, nn.Flatten())
+    rows, columns = weights.shape
+    is_diagonal = weights.nnz == rows == columns == np.count_nonzero(weights.diagonal())
+    if is_diagonal or 32 * weights.nnz < rows * columns:
+        return _SparseSynapses(weights, is_diagonal)
+    layer = nn.utils.skip_init(nn.Linear, columns, rows, bias=False)
+    layer.weight = nn.Parameter(torch.tensor(weights.toarray()).float(), requires_grad=False)
+    return layer
+
+
+class _SparseSynapses(nn.Module):
+    """A matrix that is faster stored sparse, or as its diagonal."""
 
     weight: torch.Tensor
 
-    def __init__(self, weights: Any) -> None:
+    def __init__(self, weights: Any, is_diagonal: bool) -> None:
         super().__init__()
-        self.image_shape: tuple[int, ...] | None = None
-        self.diagonal = False
-        rows, columns = weights.shape
-        if isinstance(weights, srm.Convolution):
-            self.image_shape = weights.input_shape
-            self.geometry: dict[str, Any] = {
-                "stride": weights.stride,
-                "padding": [before for before, _ in weights.padding],
-                "dilation": weights.dilation,
-                "groups": weights.groups,
-            }
-            weight = torch.tensor(weights.kernel)
-        elif weights.nnz == rows == columns == np.count_nonzero(weights.diagonal()):
-            self.diagonal = True
+        if is_diagonal:
             weight = torch.tensor(weights.diagonal())
-        elif 32 * weights.nnz < rows * columns:
+        else:
             entries = weights.tocoo()
             places = torch.tensor(np.stack(entries.coords))
             weight = torch.sparse_coo_tensor(
                 places, entries.data, entries.shape, check_invariants=True
             ).coalesce()
-        else:
-            weight = torch.tensor(weights.toarray())
         self.register_buffer("weight", weight.float())
 
     def forward(self, spikes: torch.Tensor) -> torch.Tensor:
-        if self.image_shape:
-            images = spikes.reshape(-1, *self.image_shape)
-            return nn.functional.conv2d(images, self.weight, **self.geometry).flatten(1)
-        if self.diagonal:
-            return spikes * self.weight
-        return (self.weight @ spikes.T).T if self.weight.is_sparse else spikes @ self.weight.T
+        return (self.weight @ spikes.T).T if self.weight.is_sparse else spikes * self.weight

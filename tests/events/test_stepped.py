@@ -68,7 +68,7 @@ def random_network(seed):
         ("in", "image", rng.normal(0, 0.1, (60, 40)), 3),
         ("image", "loop", rng.normal(0.01, 0.2, (32, 60)), 0),
         ("loop", "loop", rng.normal(-0.03, 0.05, (32, 32)), 1),
-        ("loop", "image", -0.1 * sparse.random_array((60, 32), density=0.2, rng=rng).tocsr(), 2),
+        ("loop", "image", sparse.csr_array(-0.05 * (rng.random((60, 32)) < 0.2)), 2),
         ("loop", "last", sparse.eye_array(32, format="csr") * 0.7, 0),
         ("in", "same", sparse.eye_array(40, format="csr") * 0.7, 0),
     ]

@@ -9,6 +9,7 @@ import torch
 
 import srm
 import srm_hardware as hw
+from srm._network.weights import fan_out
 
 
 @pytest.mark.parametrize("code", ["latency", "rate", "graded"])
@@ -64,5 +65,9 @@ def test_neurobench_counts_the_modules_operations():
     loader = torch.utils.data.DataLoader(data, len(x))
     model = TorchModel(hw.to_snntorch(program))
     counted = Benchmark(model, loader, [], [], [[], [SynapticOperations]]).run(quiet=True)
-    arrivals = sum(program.emulate(x).arrivals.values()) / len(x)
-    assert counted["SynapticOperations"]["Effective_ACs"] == pytest.approx(arrivals, rel=0.05)
+    counts = program.encode(x).sum(axis=0)[: -len(program.clock)]
+    senders = {name: spikes.neurons for name, spikes in program.spikes(x).items()}
+    senders["input"] = np.arange(len(counts)).repeat(counts)
+    senders["clock"] = np.tile(np.arange(len(program.clock)), len(x))
+    arrivals = sum(fan_out(p.weights)[senders[p.source]].sum() for p in program.projections)
+    assert counted["SynapticOperations"]["Effective_ACs"] == arrivals / len(x)

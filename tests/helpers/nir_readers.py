@@ -3,16 +3,18 @@
 import json
 
 import nir
-import norse.torch
 import numpy as np
+import pytest
 import torch
 from snntorch.import_nir import import_from_nir
 
 from srm_hardware.targets import standalone
 
+norse = pytest.importorskip("norse.torch")
+
 READERS = {
     "snntorch": import_from_nir,
-    "norse": lambda graph: norse.torch.from_nir(graph, dt=1e-4),
+    "norse": lambda graph: norse.from_nir(graph, dt=1e-4),
 }
 
 

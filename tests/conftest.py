@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -35,3 +36,11 @@ def command(tmp_path, monkeypatch, capsys):
         return ending.value.code, capsys.readouterr().out
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def usual_ctrl_c():
+    """A background job ignores SIGINT, and importing Brian2 installs a handler of its own."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

@@ -111,14 +111,10 @@ def test_a_ctrl_c_that_falls_into_a_finaliser_is_repeated():
         def __del__(self):
             raise KeyboardInterrupt
 
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt), insistent_interrupt():
-            Interrupted()
-            for _ in range(500):
-                time.sleep(0.01)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    with pytest.raises(KeyboardInterrupt), insistent_interrupt():
+        Interrupted()
+        for _ in range(500):
+            time.sleep(0.01)
 
 
 def test_a_small_population_takes_little_memory():

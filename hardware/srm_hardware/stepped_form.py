@@ -14,6 +14,7 @@ import srm
 from srm._network import weights as ops
 from srm_hardware.errors import ExportError
 from srm_hardware.models import look_up
+from srm_hardware.names import free_name
 
 
 class PlainForm(NamedTuple):
@@ -32,7 +33,7 @@ def plain_form(network: srm.Network, target: str) -> PlainForm:
     dt, *other_steps = {own.dt for own in cells.values()}
     if other_steps or any(p.response != srm.Delta() for p in network.projections):
         raise ExportError(f"{target} needs one dt for all Stepped neurons, and Delta responses")
-    steady = max(network.populations, key=len) + " bias"  # longer than any name, so it is free
+    steady = free_name(network.populations, "bias")
     populations, wires = dict(network.populations), list(network.projections)
     for name, own in cells.items():
         own, inhibition = _reset_to_zero(name, own, target)

@@ -191,7 +191,7 @@ def _add_layer(
             rounded = replace(projection, weights=whole)
             _add_clock(wiring, rounded, network, timing[projection.source], wait)
         else:
-            delays = _whole_delays(projection.delays, timing[name].gain, wait)
+            delays = whole_delays(projection.delays, timing[name].gain, wait)
             wiring.projections.append(srm.Projection(projection.source, name, whole, delays))
     if rule.fires_once:  # its own spike cancels all the excitation that a neuron can get
         inhibition = sparse.diags_array(-np.ceil(_LATCH * excitation))
@@ -246,7 +246,9 @@ def _threshold(
     return threshold
 
 
-def _whole_delays(delays: Any, steps_per_time: float, wait: float) -> Any:
+def whole_delays(delays: Any, steps_per_time: float, wait: float) -> Any:
+    """Round delays to steps, after adding `wait` steps. The result is at least 0."""
+
     def whole(values: Any) -> Any:
         return np.maximum(np.floor(values * steps_per_time + wait + 0.5 - 1e-9), 0)
 

@@ -11,6 +11,7 @@ import srm
 from srm._model.coding import time_codings
 from srm._network import weights as ops
 from srm_hardware.errors import ExportError
+from srm_hardware.lowering.direct import whole_delays
 from srm_hardware.programs.fields import MAX_WIDE_WEIGHT, UNITY
 from srm_hardware.programs.program import Layer, Port, Program, Timing
 from srm_hardware.stepped_form import plain_form
@@ -33,7 +34,7 @@ def lower(source: srm.Network, duration: float, top_weight: int) -> Program:
         for p in onto[name]:
             whole = ops.transform(p.weights, lambda values, t=threshold: np.rint(values * t))  # type: ignore[misc]
             wait = origins[name] - origins[p.source] - 1
-            delays = _in_steps(p.delays, dt, wait)
+            delays = whole_delays(p.delays, 1 / dt, wait)
             projections.append(srm.Projection(p.source, name, whole, delays))
     timing = {name: Timing(origin, 1 / dt) for name, origin in origins.items()}
     period = max(math.ceil(duration / dt), _LEAST_PERIOD) + max(origins.values())
@@ -68,13 +69,6 @@ def _origins(network: srm.Network, dt: float, steady: str | None) -> Mapping[str
         f"on Loihi a spike takes a step for each layer, but the loop through {late[0][0].label} "
         "has fewer steps of delay than layers"
     )
-
-
-def _in_steps(delays: Any, dt: float, wait: int) -> Any:
-    def whole(values: Any) -> Any:
-        return np.maximum(np.rint(values / dt) + wait, 0)
-
-    return ops.transform(delays, whole) if hasattr(delays, "tocsr") else whole(delays)
 
 
 def _threshold(name: str, incoming: list[srm.Projection], steady: str | None, top: int) -> int:

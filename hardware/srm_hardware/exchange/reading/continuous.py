@@ -9,6 +9,7 @@ import srm
 from srm_hardware.exchange.nir_chain import AID
 from srm_hardware.exchange.reading.paths import flow_into
 from srm_hardware.exchange.reading.structure import NEURONS, Structure
+from srm_hardware.names import free_name
 
 _NO_LEAK = 1e9  # steps: an IF neuron's time constant
 
@@ -17,7 +18,7 @@ def continuous_network(structure: Structure, dt: float) -> srm.Network:
     """Return a network with a population for each Input and each spiking node."""
     populations: dict[str, srm.Population] = {}
     projections = []
-    onset = max(structure.nodes, key=len) + " onset"  # longer than any name, so it is free
+    onset = free_name(structure.nodes, "onset")
     for key, node in structure.nodes.items():
         if isinstance(node, nir.Input):
             populations[key] = srm.Input(structure.input_size(key))

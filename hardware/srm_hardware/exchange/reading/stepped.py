@@ -10,6 +10,7 @@ import srm
 from srm_hardware.exchange.reading.paths import Branch, Flow, flow_into
 from srm_hardware.exchange.reading.structure import INTEGRATORS, NEURONS, Structure
 from srm_hardware.exchange.reading.tools import TOOLS, Stage
+from srm_hardware.names import free_name
 
 # The resets that `from_nir` takes, beside "zero" and "subtract", with their names in `Stepped`.
 EXACT_RESETS = {
@@ -36,7 +37,7 @@ def stepped_network(structure: Structure, options: Options) -> srm.Network:
     """Return a population for each input, each node of neurons, and each trailing linear node."""
     populations: dict[str, srm.Population] = {}
     projections = []
-    steady = max(structure.nodes, key=len) + " bias"  # longer than any name, so it is free
+    steady = free_name(structure.nodes, "bias")
     for key, node in structure.nodes.items():
         if isinstance(node, nir.Input):
             populations[key] = srm.Input(structure.input_size(key))

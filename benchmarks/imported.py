@@ -103,6 +103,12 @@ def best_of(prepare, samples, sizes):
     return min((race(run, rounds=1)[0] / size, size) for size, run in runs.items())
 
 
+def one_step(board, name, net):
+    """Time a call that has next to nothing to simulate."""
+    (idle,) = race(lambda: srm.simulate(net, {"input": srm.Spikes([0], [0])}, 1e-4))
+    board.note(f"{name}, a call with one step", f"{1000 * idle:.2f} ms", "< 1 ms", idle < 1e-3)
+
+
 def event_camera_cnn(board):
     recordings, labels = nmnist()
     net = hw.from_nir(CORPUS / "nir/cnn_sinabs.nir", dt=1e-3)
@@ -114,6 +120,7 @@ def event_camera_cnn(board):
     board.note("N-MNIST, classes as in Sinabs", f"{same.sum():,} of {len(labels):,}")
     board.note("N-MNIST, all counts as in Sinabs", f"{equal.sum():,} of {len(labels):,}")
     board.note("N-MNIST, accuracy", f"{right.mean():.2%}")
+    one_step(board, "N-MNIST CNN", net)
     some, frames = recordings[:64], frames_of(recordings[:64])
     cost = race(lambda: srm.simulate_batch(net, some, STEPS * 1e-3, threads=1), rounds=3)[0] / 64
     peers = {"Sinabs": in_sinabs, "snnTorch": in_snntorch}
@@ -146,8 +153,7 @@ def braille(board):
     cost = race(lambda: srm.simulate_batch(net, recordings, 0.0256, threads=1), rounds=3)[0] / 1024
     best, size = best_of(braille_in_snntorch, torch.tensor(rasters).float(), (256, 1024, 4096))
     board.faster("Braille, per recording", cost, f"snnTorch, batch {size}", best, 10)
-    (idle,) = race(lambda: srm.simulate(net, {"input": srm.Spikes([0], [0])}, 1e-4))
-    board.note("A call with one step", f"{1000 * idle:.2f} ms", "< 1 ms", idle < 1e-3)
+    one_step(board, "Braille", net)
 
 
 def large_stream():
